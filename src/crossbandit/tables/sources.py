@@ -1,0 +1,80 @@
+"""From what a user passes to the parts of a table. A file's format is told by its content, not its name."""
+
+import glob
+import os
+import re
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Protocol
+
+import pyarrow as pa
+
+from crossbandit.errors import InputError
+from crossbandit.files import PathLike
+from crossbandit.tables.columnar import InMemory, Parquet
+from crossbandit.tables.delimited import Delimited
+from crossbandit.tables.jsonlines import JsonLines
+from crossbandit.tables.lines import check_text, open_text, read_block
+from crossbandit.tables.part import Part
+from crossbandit.tables.workbook import Workbook
+
+
+class Frame(Protocol):
+    """A pandas, Polars or Arrow table."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+Source = PathLike | Sequence[PathLike] | Frame | Mapping[str, Any]
+
+
+@contextmanager
+def reading(name: object) -> Iterator[None]:
+    """Report a missing, damaged or truncated file as bad input."""
+    try:
+        yield
+    except (OSError, EOFError, zlib.error, pa.ArrowException) as error:
+        raise InputError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
+
+
+def open_parts(source: Source) -> list[Part]:
+    if isinstance(source, str | os.PathLike):
+        source = [source]
+    if not isinstance(source, list | tuple) or not all(isinstance(item, str | os.PathLike) for item in source):
+        with reading(InMemory.name):
+            return [InMemory(source)]
+    if not source:
+        raise InputError("no file was given")
+    return [_open(path) for pattern in source for path in _expand(pattern)]
+
+
+def _expand(pattern: PathLike) -> list[Path]:
+    """The file of that very name if there is one, else the matches, with log-2 before log-10."""
+    name = os.path.expanduser(pattern)
+    matches = [name] if os.path.exists(name) else glob.glob(name, recursive=True)
+    if not matches:
+        raise InputError(f"cannot read {pattern}: no such file")
+    matches.sort(key=lambda match: re.sub(r"\d+", lambda digits: digits[0].zfill(30), match))
+    return [Path(match) for match in matches]
+
+
+def _open(path: Path) -> Part:
+    with reading(path):
+        if path.is_dir():
+            raise InputError(f"{path} is a folder: name its files, as in '{path / '*.csv'}'")
+        if not path.is_file():
+            raise InputError(f"{path} is not a regular file, and a table may be read twice: save it to a file first")
+        with path.open("rb") as file:
+            magic = file.read(4)
+        if magic == b"PAR1":
+            return Parquet(path)
+        if magic == b"PK\x03\x04":
+            return Workbook(path)
+        with open_text(path) as text:
+            sample = read_block(text, str(path), 2**16)
+        check_text(sample, str(path), 1)
+        if not sample.strip():
+            raise InputError(f"{path} is empty")
+        return JsonLines(path) if re.match(r'\s*(\[\s*)?\{\s*["}]', sample) else Delimited(path, sample)

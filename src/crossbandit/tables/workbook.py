@@ -1,0 +1,61 @@
+"""Excel workbooks. A sheet holds about a million rows at most, so it is read whole."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from crossbandit.errors import InputError, needs_extra
+from crossbandit.tables.arrays import from_values, spell
+from crossbandit.tables.header import SAMPLE_ROWS, find_header
+from crossbandit.tables.part import Chunk, Part
+
+Rows = list[tuple[Any, ...]]
+
+
+def _sheets(path: Path) -> dict[str, Rows]:
+    with needs_extra("excel"):
+        import openpyxl
+
+    sheets = {}
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):  # they concern styles, not cells
+        try:
+            for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
+                sheet.reset_dimensions()  # some programs record too small a range, which would hide rows
+                sheets[sheet.title] = list(sheet.values)
+        except Exception as error:  # openpyxl lets through whatever its zip and XML parsers raise
+            raise InputError(f"cannot read {path} as an xlsx workbook: {error}") from None
+    return sheets
+
+
+class Workbook(Part):
+    def __init__(self, path: Path) -> None:
+        sheets = _sheets(path)
+        headers = {
+            title: header
+            for title, rows in sheets.items()
+            if (header := find_header([[spell(cell) for cell in row] for row in rows[:SAMPLE_ROWS]]))
+        }
+        titles = [title for title, header in headers.items() if header.familiar] or list(headers)
+        if not titles:
+            raise InputError(f"{path} is empty")
+        if len(titles) > 1:
+            raise InputError(
+                f"{path} has a table on several sheets ({', '.join(map(repr, titles))}): save each as its own file"
+            )
+        self.name = f"{path}, sheet {titles[0]!r}" if len(sheets) > 1 else str(path)
+        rows, top = sheets[titles[0]], headers[titles[0]].position
+        names = [spell(cell) for cell in rows[top]]
+        kept = [i for i in range(top + 1, len(rows)) if any(spell(cell).strip() for cell in rows[i])]
+        names += [""] * (max((len(rows[i]) for i in kept), default=0) - len(names))
+        self.columns = [
+            from_values([rows[i][j] if j < len(rows[i]) else None for i in kept]) for j in range(len(names))
+        ]
+        self.rows = np.array(kept, dtype=np.int64) + 1
+        self.schema = pa.schema([(name, column.type) for name, column in zip(names, self.columns, strict=True)])
+
+    def chunks(self, wanted: Sequence[int]) -> Iterator[Chunk]:
+        yield Chunk([self.columns[i] for i in wanted], self.rows)
