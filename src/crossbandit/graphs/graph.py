@@ -1,0 +1,176 @@
+"""FeedbackGraph, and its named families."""
+
+import numbers
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from crossbandit import draws
+from crossbandit.errors import InputError
+from crossbandit.graphs.independence import independence_bounds
+from crossbandit.graphs.wiring import Wiring, wire
+
+MAX_ARMS = 10_000
+
+
+def whole_number(name: str, value: Any, least: int = 1, most: int = 2**53) -> int:
+    """`value` as an int, or an InputError that names it."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        span = f"{least} or more" if most == 2**53 else f"from {least} to {most:,}"
+        raise InputError(f"{name} must be a whole number, {span}, not {value!r}")
+    return int(value)
+
+
+class FeedbackGraph:
+    """A directed graph on the arms: `adjacency[i, j]` says that playing arm i reveals the loss of arm j.
+
+    >>> graph = FeedbackGraph([[1, 1, 0], [0, 1, 0], [0, 0, 1]])
+    >>> graph.observability, graph.independence_number
+    ('strong', 2)
+    >>> graph.revealed(0)
+    array([0, 1])
+    """
+
+    def __init__(self, adjacency: ArrayLike) -> None:
+        try:
+            matrix = np.asarray(adjacency)
+        except ValueError:
+            raise InputError("adjacency must be a square matrix, but its rows differ in length") from None
+        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+            raise InputError(
+                f"adjacency must be a square matrix, not of shape {matrix.shape}; see also from_edges and from_networkx"
+            )
+        self.arms = _arms(len(matrix))
+        if matrix.dtype != bool and not ((matrix == 0) | (matrix == 1)).all():
+            raise InputError("adjacency must hold only 0 and 1, or True and False")
+        self.adjacency: NDArray[np.bool_] = matrix.astype(bool, order="C")
+        self.adjacency.flags.writeable = False
+
+    @classmethod
+    def from_edges(cls, edges: Iterable[tuple[int, int]], arms: int | None = None, *, self_loops: bool = False) -> Self:
+        """From pairs (played, revealed), with arms numbered from 0. `self_loops` adds a loop to every arm."""
+        last = (MAX_ARMS if arms is None else _arms(arms)) - 1
+        try:
+            pairs = [(played, revealed) for played, revealed in edges]
+        except (TypeError, ValueError):
+            raise InputError("edges must be pairs of arms: (played, revealed)") from None
+        ends = np.array([whole_number("an edge's arm", arm, 0, last) for pair in pairs for arm in pair], np.int64)
+        size = _arms(arms or ends.max(initial=-1).item() + 1)
+        adjacency = np.eye(size, dtype=bool) & self_loops
+        adjacency[ends[::2], ends[1::2]] = True
+        return cls(adjacency)
+
+    @classmethod
+    def from_networkx(cls, graph: Any, *, self_loops: bool = False) -> Self:
+        """From a NetworkX graph. Arm i is `list(graph)[i]`, and an undirected edge goes both ways."""
+        arm = {node: index for index, node in enumerate(graph)}
+        edges = [(arm[node], arm[neighbour]) for node in graph for neighbour in graph.adj[node]]
+        return cls.from_edges(edges, len(arm), self_loops=self_loops)
+
+    @classmethod
+    def bandit(cls, arms: int) -> Self:
+        """Each arm reveals itself alone."""
+        return cls(np.eye(_arms(arms), dtype=bool))
+
+    @classmethod
+    def complete(cls, arms: int) -> Self:
+        """Each arm reveals every arm."""
+        return cls(np.ones((_arms(arms), arms), bool))
+
+    @classmethod
+    def cliques(cls, arms: int, groups: int) -> Self:
+        """Groups of consecutive arms, as equal as can be. Each arm reveals its own group, so α is `groups`."""
+        group = np.arange(_arms(arms)) * whole_number("groups", groups, 1, arms) // arms
+        return cls(group[:, None] == group)
+
+    @classmethod
+    def ordered_up(cls, arms: int) -> Self:
+        """Each arm reveals itself and the arms above it."""
+        return cls(np.tri(_arms(arms), dtype=bool).T)
+
+    @classmethod
+    def ordered_down(cls, arms: int) -> Self:
+        """Each arm reveals itself and the arms below it."""
+        return cls(np.tri(_arms(arms), dtype=bool))
+
+    @classmethod
+    def loopless(cls, arms: int) -> Self:
+        """The complete graph without loops: each arm reveals every arm but itself."""
+        return cls(~np.eye(_arms(arms), dtype=bool))
+
+    @classmethod
+    def apple_tasting(cls) -> Self:
+        """Arm 0 (taste, review) reveals both arms, and arm 1 (let it pass) reveals nothing."""
+        return cls([[1, 1], [0, 0]])
+
+    @classmethod
+    def random(cls, arms: int, density: float, *, loopless: int = 0, seed: int = 0) -> Self:
+        """Each edge is there with chance `density`. The first `loopless` arms are revealed by all but themselves."""
+        if not isinstance(density, int | float | np.number) or not 0 <= density <= 1:
+            raise InputError(f"density must be a number from 0 to 1, not {density!r}")
+        generator = np.random.default_rng(draws.stream(seed, "graph"))
+        adjacency = generator.random((_arms(arms), arms), np.float32) < density
+        adjacency[:, : whole_number("loopless", loopless, 0, arms)] = True
+        np.fill_diagonal(adjacency, np.arange(arms) >= loopless)
+        return cls(adjacency)
+
+    def revealed(self, arm: int) -> NDArray[np.int64]:
+        """The arms that playing `arm` reveals, in increasing order."""
+        return np.flatnonzero(self.adjacency[whole_number("arm", arm, 0, self.arms - 1)])
+
+    @property
+    def loopless_arms(self) -> list[int]:
+        """The arms that do not reveal themselves."""
+        return [int(arm) for arm in np.flatnonzero(~self.adjacency.diagonal())]
+
+    @cached_property
+    def poorly_observed_arms(self) -> list[int]:
+        """The arms that have no loop and that some other arm does not reveal. The learners need there to be none."""
+        return [arm for arm in self.loopless_arms if np.count_nonzero(self.adjacency[:, arm]) < self.arms - 1]
+
+    @property
+    def observability(self) -> Literal["strong", "weak", "none"]:
+        """`strong` if no arm is poorly observed, `none` if nothing at all reveals some arm, and otherwise `weak`."""
+        if not self.poorly_observed_arms:
+            return "strong"
+        return "weak" if self.adjacency.any(axis=0).all() else "none"
+
+    @cached_property
+    def independence_bounds(self) -> tuple[int, int]:
+        """Certified lower and upper bounds on α, from a search of about a second at most."""
+        return independence_bounds(self.adjacency)
+
+    @property
+    def independence_number(self) -> int:
+        """α, the most arms with no edge between any two; an upper bound on it unless `independence_is_exact`."""
+        return self.independence_bounds[1]
+
+    @property
+    def independence_is_exact(self) -> bool:
+        return self.independence_bounds[0] == self.independence_bounds[1]
+
+    def wiring(self) -> Wiring:
+        """The form that a learner's compiled state holds. A graph that is not strongly observable is refused."""
+        if poor := self.poorly_observed_arms:
+            named = ", ".join(map(str, poor[:10])) + (f" and {len(poor) - 10} more" if len(poor) > 10 else "")
+            raise InputError(
+                "the graph is not strongly observable: each arm needs a self-loop or an edge from every other arm, "
+                f"and these arms have neither: {named}"
+            )
+        return wire(self.adjacency)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FeedbackGraph) and np.array_equal(self.adjacency, other.adjacency)
+
+    def __hash__(self) -> int:
+        return hash(self.adjacency.tobytes())
+
+    def __repr__(self) -> str:
+        return f"<FeedbackGraph: {self.arms} arms, {np.count_nonzero(self.adjacency)} edges>"
+
+
+def _arms(arms: int) -> int:
+    return whole_number("the number of arms", arms, 1, MAX_ARMS)

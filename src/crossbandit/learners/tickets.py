@@ -1,0 +1,49 @@
+"""A ticket is one row of floats that holds all that learning needs to know about a decision.
+
+`choose` fills it in and `learn` reads it, so an outcome that comes late is weighted as it would have been on time:
+
+    L̂(·, a) += weights[a] · ℓ(·, a)    for each revealed arm a
+    L̂(·, SHIFTED_ARM) += SHIFT
+
+After the header come the K probabilities of play, the K weights, and the context.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbandit import _jit
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+ARM, ROUND, SHIFTED_ARM, SHIFT, LEARNED, HEADER = range(6)
+
+
+def width(arms: int, context_width: int) -> int:
+    """The length of a ticket. A context is d features, or a table's index as one float."""
+    return HEADER + 2 * arms + context_width
+
+
+@_jit.inline
+def parts(ticket: Floats, arms: int) -> tuple[Floats, Floats, Floats]:
+    """Views of the probabilities, the weights and the context."""
+    return ticket[HEADER : HEADER + arms], ticket[HEADER + arms : HEADER + 2 * arms], ticket[HEADER + 2 * arms :]
+
+
+@_jit.inline
+def issue(ticket: Floats, arms: int, context: Floats, round_number: int, draw: float) -> int:
+    """Pick an arm from the ticket's probabilities with the uniform `draw`, and fill in the rest with no weights."""
+    play, weights, kept = parts(ticket, arms)
+    arm, total = 0, 0.0
+    for candidate in range(arms):
+        # Taking the last arm that starts at or below the draw leaves rounding no way to pick an arm of probability 0.
+        chance = play[candidate]
+        arm = candidate if (total <= draw) & (chance > 0) else arm
+        total += chance
+    for index in range(arms):
+        weights[index] = 0.0
+    for index in range(len(context)):
+        kept[index] = context[index]
+    ticket[ARM], ticket[ROUND] = arm, round_number
+    ticket[SHIFTED_ARM] = ticket[SHIFT] = ticket[LEARNED] = 0.0
+    return arm
