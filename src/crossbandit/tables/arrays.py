@@ -44,7 +44,7 @@ def from_strings(texts: Sequence[str], empty: NDArray[np.bool_] | None = None) -
 def from_values(values: Sequence[Any]) -> pa.Array:
     """Python values as one column: numbers or flags if they all are, else text. None and NaN are empty cells."""
     values = [value.item() if isinstance(value, np.generic) else value for value in values]
-    empty = np.array([value is None or value != value for value in values], dtype=bool)
+    empty = np.array([value is None or (type(value) is float and value != value) for value in values], dtype=bool)
     kinds = {type(value) for value, absent in zip(values, empty.tolist(), strict=True) if not absent}
     if not kinds:
         return pa.nulls(len(values))
@@ -94,6 +94,13 @@ def to_strings(array: pa.Array) -> pa.Array:
         return from_strings([spell(value) for value in array.to_pylist()], to_mask(array.is_null()))
 
 
+def to_bytes(texts: pa.Array) -> bytes:
+    """The bytes of all the cells, end to end."""
+    _, offsets, data = texts.buffers()
+    ends = np.frombuffer(offsets, np.int32, texts.offset + len(texts) + 1)
+    return b"" if data is None else bytes(data[int(ends[texts.offset]) : int(ends[-1])].to_pybytes())
+
+
 def to_type(array: pa.Array, kind: pa.DataType) -> pa.Array:
     return to_strings(array) if kind == pa.string() else array.cast(kind)
 
@@ -103,4 +110,7 @@ def common_type(kinds: Iterable[pa.DataType]) -> pa.DataType:
     distinct = set(kinds) - {pa.null()}
     if len(distinct) == 1:
         return distinct.pop()
-    return pa.float64() if distinct == {pa.int64(), pa.float64()} else pa.string()
+    others = {kind for kind in distinct if not pa.types.is_signed_integer(kind)}
+    if distinct and others <= {pa.float64()}:
+        return pa.float64() if others else pa.int64()
+    return pa.string()

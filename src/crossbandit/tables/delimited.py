@@ -18,7 +18,7 @@ import pyarrow.csv
 
 from crossbandit.errors import InputError
 from crossbandit.tables.arrays import from_numpy, from_strings, to_numpy
-from crossbandit.tables.header import SAMPLE_ROWS, find_header
+from crossbandit.tables.layout import SAMPLE_ROWS, find_header, is_number, refuse_totals
 from crossbandit.tables.lines import check_text, count_lines, open_text, read_block
 from crossbandit.tables.part import Chunk, Part, whole
 
@@ -70,12 +70,17 @@ class Delimited(Part):
         self.expects_decimal_point = self.separator != ";"
 
     def chunks(self, wanted: Sequence[int]) -> Iterator[Chunk]:
+        last_block, last_row = "", 0
         with open_text(self.path) as file:
             row = 1 + len(list(islice(_records(file, self.separator), self.header_row)))
             while text := read_block(file, self.name):
                 check_text(text, self.name, row)
                 chunk, row = self._regular(text, wanted, row) or self._irregular(text, file, wanted, row)
-                yield chunk
+                if len(chunk.rows):
+                    last_block, last_row = text, int(chunk.rows[-1])
+                    yield chunk
+        last_line = last_block.rstrip(self.separator + ' \t\n"').rpartition("\n")[2]
+        refuse_totals(last_line.replace('"', "").split(self.separator), self.where(last_row))
 
     def _regular(self, text: str, wanted: Sequence[int], first_row: int) -> tuple[Chunk, int] | None:
         if '"' in text and f'{self.separator} "' in text:  # Arrow would take a quote after padding for text
@@ -126,12 +131,22 @@ class Delimited(Part):
                 cells = next(records)
             except csv.Error:
                 raise self._stray_quote(row) from None
-            if "".join(cells).strip() or (self.width == 1 and text.startswith('""', start)):
+            content = "".join(cells)
+            if "\n" in content and self._hides_rows(cells):
+                raise self._stray_quote(row)
+            if content.strip() or (self.width == 1 and text.startswith('""', start)):
                 kept.append(cells if len(cells) == self.width else self._fitted(cells, row))
                 rows.append(row)
             row += 1
         columns = [from_strings([cells[i] for cells in kept]) for i in wanted]
         return Chunk(columns, np.array(rows, dtype=np.int64)), row
+
+    def _hides_rows(self, cells: list[str]) -> bool:
+        """Whether a cell of several lines is rather whole rows, caught between two stray quotes."""
+        lines = [line.split(self.separator) for line in self.separator.join(cells).split("\n") if line]
+        if len(lines) < 2 or any(len(line) != self.width for line in lines):
+            return False
+        return any(all(map(is_number, column)) for column in zip(*lines, strict=True))
 
     def _fitted(self, cells: list[str], row: int) -> list[str]:
         """A row that differs from the header only by trailing separators, at the header's width."""
@@ -144,5 +159,5 @@ class Delimited(Part):
 
     def _stray_quote(self, row: int) -> InputError:
         return InputError(
-            f'{self.where(row)}: a quote (") opens a cell and does not close it. Remove the quote, or close the cell'
+            f'{self.where(row)}: a quote (") opens a cell, but none closes it at its end. Remove or pair the quote'
         )

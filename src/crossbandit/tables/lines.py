@@ -35,8 +35,9 @@ def read_block(file: TextIO, name: str, size: int = BLOCK_CHARACTERS) -> str:
 def check_text(text: str, name: str, first_row: int) -> None:
     if ("\0" in text or not text.isascii()) and (found := _NOT_TEXT.search(text)):
         row = first_row + text.count("\n", 0, found.start())
+        cause = "holds a NUL byte, so it is not" if found[0] == "\0" else "is not"
         raise InputError(
-            f"{name}, row {row}: this is not UTF-8 text. Save the file as CSV UTF-8, JSON Lines, Parquet or xlsx"
+            f"{name}, row {row}: this {cause} UTF-8 text. Save the file as CSV UTF-8, JSON Lines, Parquet or xlsx"
         )
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from crossbandit.errors import InputError
-from crossbandit.tables.arrays import from_numpy, to_mask, to_numpy, to_strings
+from crossbandit.tables.arrays import from_numpy, to_bytes, to_mask, to_numpy, to_strings
 from crossbandit.tables.cells import Cells
 
 _OTHER = {".": ",", ",": "."}
@@ -32,13 +32,12 @@ def _matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
 
 def _contains(texts: pa.Array, character: str) -> bool:
     """Whether any cell has the character: one search of the bytes behind them all."""
-    _, offsets, data = texts.buffers()
-    ends = np.frombuffer(offsets, np.int32, texts.offset + len(texts) + 1)
-    return character.encode() in data[int(ends[texts.offset]) : int(ends[-1])].to_pybytes()
+    return character.encode() in to_bytes(texts)
 
 
 def _parsed(texts: pa.Array) -> pa.Array | None:
     try:
+        texts.slice(0, 256).cast(pa.float64())  # a cast is slow when it fails on many cells, so try a few first
         return texts.cast(pa.float64())
     except pa.ArrowInvalid:
         return None
@@ -83,6 +82,9 @@ class MoneyReader:
         """Raise if a cell read so far could stand for two different amounts."""
         in_file = {mark: cell for column in self._columns.values() for mark, cell in column.proofs.items()}
         for column in self._columns.values():
+            if len(column.proofs) > 1:
+                earlier, later = column.proofs.values()
+                raise InputError(f"{later} and {earlier} mark decimals differently: use points or commas throughout")
             proofs = column.proofs or in_file
             for mark, cell in column.doubts.items():
                 if (set(proofs) or self._presumed) != {mark}:
@@ -95,14 +97,12 @@ class MoneyReader:
     def _from_text(self, cells: Cells) -> pa.Array:
         evidence = self._columns.setdefault(cells.name, _Evidence())
         texts = to_strings(cells.array)
-        if texts.null_count == len(texts):
-            return texts.cast(pa.float64())
-        amounts = _parsed(texts) if _is_filled(texts) else None
+        amounts = _parsed(texts)
         if amounts is None:
             texts = self._bare(cells, texts)
         marks = [mark for mark in _OTHER if _contains(texts, mark)]
-        # Plain numbers, with a mark that the column has already proved, have nothing more to tell.
-        if len(marks) < 2 and all(mark in evidence.proofs for mark in marks):
+        # Plain numbers, with a mark that the column has already used, have nothing more to tell.
+        if len(marks) < 2 and all(mark in evidence.proofs or mark in evidence.doubts for mark in marks):
             if amounts is None:
                 amounts = _parsed(pc.replace_substring(texts, ",", ".") if marks == [","] else texts)
             if amounts is not None:
@@ -136,11 +136,6 @@ class MoneyReader:
                 if found.any():
                     notes.setdefault(mark, cells.describe(int(found.argmax())))
         return _spelled_out(texts, fits, doubtful)
-
-
-def _is_filled(texts: pa.Array) -> bool:
-    """A cast that fails is slow, as it reports on every bad cell: try the first few before them all."""
-    return _parsed(texts.slice(0, 64)) is not None
 
 
 def _spelled_out(texts: pa.Array, fits: dict[str, NDArray[np.bool_]], doubtful: NDArray[np.bool_]) -> pa.Array:

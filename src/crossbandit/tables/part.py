@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -34,8 +35,8 @@ class Part:
 
 
 def key(name: str) -> str:
-    """What is left of a column's name once letter case and padding are set aside."""
-    return " ".join(name.replace("\ufeff", "").split()).casefold()
+    """What is left of a column's name once letter case and padding are set aside: " Min To Win" is min_to_win."""
+    return "_".join(normalize("NFC", name).replace("\ufeff", "").split()).casefold()
 
 
 def whole(table: pa.Table) -> list[pa.Array]:

@@ -6,15 +6,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from crossbandit.errors import InputError, needs_extra
-from crossbandit.tables.arrays import from_strings, literal, to_strings
+from crossbandit.tables.arrays import from_strings, literal, to_bytes, to_strings
 
 SHEET_ROWS = 1_048_576
 CELL_CHARACTERS = 32_767
+_NEEDS_QUOTES = r'["\r\n,;\t]'
 _FORMULA = r"^\s*[-+=@]"
 _SIGNED_NUMBER = r"^\s*[-+][\d.,]*([eE][-+]?\d+)?\s*$"
 
@@ -39,11 +39,6 @@ def _concatenated(*pieces: pa.Array | str) -> pa.Array:
     return pc.binary_join_element_wise(*arguments, null_handling="replace")
 
 
-def _bytes(lines: pa.Array) -> bytes:
-    _, offsets, data = lines.buffers()
-    return bytes(data[: int(np.frombuffer(offsets, np.int32)[len(lines)])])
-
-
 class DelimitedSink(Sink):
     """Arrow's own writer quotes all text or none, and writes a lone empty cell as a blank line, which readers skip."""
 
@@ -58,18 +53,20 @@ class DelimitedSink(Sink):
         if len(cells) == 1:
             cells = [pc.if_else(pc.equal(_concatenated(cells[0]), literal("")), literal('""'), cells[0])]
         pieces = [piece for column in cells for piece in (self._separator, column)]
-        self._write(_bytes(_concatenated(*pieces[1:], "\n")))
+        self._write(to_bytes(_concatenated(*pieces[1:], "\n")))
 
     def _cells(self, column: pa.Array) -> pa.Array:
         texts = to_strings(column)
-        special = f'["\r\n,;\t{self._separator}]'
-        if _is_number(column.type) or not pc.any(pc.match_substring_regex(texts, f"{_FORMULA}|{special}")).as_py():
+        if (
+            _is_number(column.type)
+            or not pc.any(pc.match_substring_regex(texts, f"{_FORMULA}|{_NEEDS_QUOTES}")).as_py()
+        ):
             return texts
         # A leading apostrophe makes a spreadsheet show the cell as text instead of running it.
         runs = pc.and_not(pc.match_substring_regex(texts, _FORMULA), pc.match_substring_regex(texts, _SIGNED_NUMBER))
         texts = pc.if_else(runs, _concatenated("'", texts), texts)
         quoted = _concatenated('"', pc.replace_substring(texts, '"', '""'), '"')
-        return pc.if_else(pc.match_substring_regex(texts, special), quoted, texts)
+        return pc.if_else(pc.match_substring_regex(texts, _NEEDS_QUOTES), quoted, texts)
 
 
 class JsonLinesSink(Sink):
@@ -81,7 +78,7 @@ class JsonLinesSink(Sink):
         pieces = []
         for name, column in zip(batch.schema.names, batch.columns, strict=True):
             pieces += [",", f"{self._encode(name)}:", pc.coalesce(self._values(column), literal("null"))]
-        self._write(_bytes(_concatenated("{", *pieces[1:], "}\n")))
+        self._write(to_bytes(_concatenated("{", *pieces[1:], "}\n")))
 
     def _values(self, column: pa.Array) -> pa.Array:
         if pa.types.is_nested(column.type):

@@ -1,4 +1,4 @@
-"""From what a user passes to the parts of a table. A file's format is told by its content, not its name."""
+"""From what a user passes to the parts of a table, each opened in the format that its first bytes show."""
 
 import glob
 import os
@@ -19,6 +19,8 @@ from crossbandit.tables.jsonlines import JsonLines
 from crossbandit.tables.lines import check_text, open_text, read_block
 from crossbandit.tables.part import Part
 from crossbandit.tables.workbook import Workbook
+
+_JSON_START = re.compile(r'\s*(\[\s*)?\{\s*["}]')
 
 
 class Frame(Protocol):
@@ -75,6 +77,8 @@ def _open(path: Path) -> Part:
         with open_text(path) as text:
             sample = read_block(text, str(path), 2**16)
         check_text(sample, str(path), 1)
-        if not sample.strip():
+        if not sample.strip(" \t\n,;"):
             raise InputError(f"{path} is empty")
-        return JsonLines(path) if re.match(r'\s*(\[\s*)?\{\s*["}]', sample) else Delimited(path, sample)
+        if _JSON_START.match(sample) or {".jsonl", ".ndjson"} & set(path.suffixes[-2:]):
+            return JsonLines(path)
+        return Delimited(path, sample)

@@ -4,6 +4,7 @@ import gzip
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -42,8 +43,8 @@ class Writer:
         """
         if beside is not None and beside.originals is None:
             raise ValueError("a batch to write beside must be read with keep_all=True")
-        originals = beside.originals or [] if beside is not None else []
-        names = _distinct([*(name for name, _ in originals), *columns])
+        originals = (beside.originals or []) if beside is not None else []
+        names = _distinct([name for name, _ in originals], list(columns))
         arrays = [*(array for _, array in originals), *map(_array, columns.values())]
         batch = pa.RecordBatch.from_arrays(arrays, names)
         if self._names is None:
@@ -81,7 +82,11 @@ def _open(path: Path, stack: ExitStack) -> Sink:
 
 
 def _print(data: bytes) -> None:
-    sys.stdout.write(data.decode())
+    if hasattr(sys.stdout, "buffer"):  # UTF-8 whatever the locale, as in a file
+        sys.stdout.flush()
+        sys.stdout.buffer.write(data)
+    else:
+        sys.stdout.write(data.decode())
 
 
 def _array(values: Values) -> pa.Array:
@@ -90,14 +95,13 @@ def _array(values: Values) -> pa.Array:
     return from_numpy(values) if isinstance(values, np.ndarray) else from_strings(values)
 
 
-def _distinct(names: list[str]) -> list[str]:
-    """The names, with a number added to each repeat."""
-    reserved, used, result = set(map(key, names)), set(), []
-    for name in names:
-        chosen, number = name, 1
-        while key(chosen) in used or (number > 1 and key(chosen) in reserved):
-            number += 1
-            chosen = f"{name}_{number}"
-        used.add(key(chosen))
-        result.append(chosen)
-    return result
+def _distinct(theirs: list[str], ours: list[str]) -> list[str]:
+    """All the names, with a number added to an exact repeat, and to one of ours that a reader would confuse."""
+    taken = set(map(key, theirs))
+    names: list[str] = []
+    for position, name in enumerate(theirs + ours):
+        if name in names or (position >= len(theirs) and key(name) in taken):
+            name = next(f"{name}_{number}" for number in count(2) if key(f"{name}_{number}") not in taken)
+        taken.add(key(name))
+        names.append(name)
+    return names

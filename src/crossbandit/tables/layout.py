@@ -1,13 +1,16 @@
-"""Finding the header among the first rows of a sheet, where titles and notes may stand above it."""
+"""What people put around the data in a sheet: titles and a header above it, and totals below."""
 
 import re
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
+from crossbandit.errors import InputError
 from crossbandit.tables.part import key
 
 SAMPLE_ROWS = 200
 _USUAL_NAMES = {"value", "price", "bid", "won", "min_to_win", "floor"}
+_TOTALS = {"total", "totals", "grand_total", "sum"}
 _NUMBER = re.compile(r"[\W_]*\d[\W\d]*([eE][-+]?\d+)?")
 
 
@@ -16,13 +19,25 @@ class Header(NamedTuple):
     familiar: bool  # it names a column that auction logs usually have
 
 
+def is_number(cell: str) -> bool:
+    """Whether the cell has digits and no words, as amounts and dates do."""
+    return bool(_NUMBER.fullmatch(cell))
+
+
+def refuse_totals(last_row: Sequence[str], where: str) -> None:
+    """A row of sums would otherwise pass for one very large auction."""
+    label = next((cell for cell in last_row if cell.strip()), "")
+    if key(label).rstrip(":") in _TOTALS:
+        raise InputError(f"{where}: the last row starts with {label!r}, so it seems to hold totals. Remove it")
+
+
 def find_header(rows: Sequence[Sequence[str]]) -> Header | None:
     """The row that looks most like column names, or None if all are empty.
 
     A wrong choice cannot pass unnoticed, because the columns asked for would be missing.
     """
     filled = {i: cells for i, row in enumerate(rows) if (cells := [key(cell) for cell in row if cell.strip()])}
-    words = {i: [cell for cell in cells if not _NUMBER.fullmatch(cell)] for i, cells in filled.items()}
+    words = {i: [cell for cell in cells if not is_number(cell)] for i, cells in filled.items()}
     has_number = {i: len(words[i]) < len(filled[i]) for i in filled}
     below = dict(zip(filled, list(filled)[1:], strict=False))
 
@@ -34,6 +49,9 @@ def find_header(rows: Sequence[Sequence[str]]) -> Header | None:
 
     if not filled:
         return None
-    best = max(filled, key=likeness)
+    # A row with numbers is data, unless it is the first that is so wide.
+    widest = accumulate((len(cells) for cells in filled.values()), max, initial=0)
+    candidates = [i for i, width in zip(filled, widest, strict=False) if not has_number[i] or len(filled[i]) > width]
+    best = max(candidates, key=likeness)
     first = next(i for i in filled if filled[i] == filled[best])  # a header may be repeated further down
     return Header(first, familiar(first))
