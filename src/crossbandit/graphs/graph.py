@@ -165,6 +165,9 @@ class FeedbackGraph:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, FeedbackGraph) and np.array_equal(self.adjacency, other.adjacency)
 
+    def __reduce__(self) -> tuple[type[Self], tuple[NDArray[np.bool_]]]:
+        return type(self), (self.adjacency,)
+
     def __hash__(self) -> int:
         return hash(self.adjacency.tobytes())
 
