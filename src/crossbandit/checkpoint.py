@@ -2,13 +2,14 @@
 
 import io
 import json
+import os
 import tokenize
 import zipfile
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from importlib import import_module
-from typing import IO, Any, Self
+from typing import IO, Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from crossbandit.errors import InputError
 from crossbandit.files import PathLike, replacing
 
 FORMAT_VERSION = 1
+Kind = TypeVar("Kind")
 Arrays = Mapping[str, NDArray[Any]]
 
 _DAMAGE = (
@@ -71,6 +73,14 @@ def load(path: PathLike) -> Any:
         return _read(file, str(path))
 
 
+def load_as(kind: type[Kind], source: Kind | PathLike) -> Kind:
+    """`source` itself if it is of that kind, or else the checkpoint that it names, which must be."""
+    loaded = load(source) if isinstance(source, str | os.PathLike) else source
+    if not isinstance(loaded, kind):
+        raise InputError(f"expected a {kind.__name__}, not a {type(loaded).__name__}: {source}")
+    return loaded
+
+
 def _read(file: IO[bytes], name: str) -> Saveable:
     if not zipfile.is_zipfile(file):
         raise InputError(f"{name} is damaged, or is not a crossbandit checkpoint")
@@ -100,10 +110,11 @@ def arrays_of(state: Any, prefix: str = "") -> dict[str, NDArray[Any]]:
     return found
 
 
-def fill(state: Any, arrays: Arrays, prefix: str = "") -> None:
-    """Copy saved arrays into a fresh state, whose shapes and types they must have."""
-    for name, target in arrays_of(state, prefix).items():
+def fill(state: Any, arrays: Arrays, prefix: str = "", *, short: bool = False) -> None:
+    """Copy saved arrays into a fresh state, whose shapes and types they must have. If `short`, rows may be missing."""
+    for name, whole in arrays_of(state, prefix).items():
         saved = arrays[name]
+        target = whole[: len(saved)] if short else whole
         if (saved.shape, saved.dtype) != (target.shape, target.dtype):
             raise ValueError(f"{name} has the wrong shape or type")
         target[...] = saved

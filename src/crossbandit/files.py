@@ -1,9 +1,10 @@
 """Writing a file so that a failure leaves the old one whole."""
 
+import glob
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -32,3 +33,18 @@ def replacing(path: PathLike) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
+    """Refuse, before any long work, an output that cannot be written or would replace an input or another output."""
+    named = [str(path) for path in inputs if path is not None]
+    taken = {Path(match).resolve() for name in named for match in (name, *glob.glob(name))}
+    for path in outputs:
+        if path is None:
+            continue
+        target = Path(path).resolve()
+        if target in taken:
+            raise InputError(f"cannot write {path}: this run also reads it, or writes something else to it")
+        if target.is_dir() or not os.access(target.parent, os.W_OK):
+            raise InputError(f"cannot write {path}: it is a folder, or its folder is missing or read-only")
+        taken.add(target)

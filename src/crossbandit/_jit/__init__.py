@@ -1,0 +1,67 @@
+"""The one package that knows Numba.
+
+An algorithm's state is a NamedTuple of arrays, whose methods change it in place. `@state` lets compiled code call those
+methods, and `@inline` does the same for a plain function. `@kernel` marks where Python enters compiled code, and `bind`
+makes that entry cheap enough for one decision at a time.
+
+Compiled code allocates nothing, so it needs no reference counts: pass it scratch arrays. It checks no bounds, and a
+division by zero gives inf or NaN: validate at the Python edge.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+
+from crossbandit._jit import states
+from crossbandit._jit.compiling import OPTIONS, PieceCompiler, dispatcher
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+State = TypeVar("State", bound=type)
+
+_pieces: set[Callable[..., Any]] = set()
+
+
+def inline(function: Function) -> Function:
+    """Let compiled code call `function`. From Python it stays plain Python."""
+    return _piece(function, forceinline=True, fastmath=False)
+
+
+def outline(function: Function) -> Function:
+    """Like `inline`, for a long function or method: it is not copied into each caller, and its sums vectorise."""
+    return _piece(function, forceinline=False, fastmath={"reassoc", "nsz"})
+
+
+def _piece(function: Function, **options: Any) -> Function:
+    _pieces.add(function)
+    return cast(Function, register_jitable(pipeline_class=PieceCompiler, **OPTIONS, **options)(function))
+
+
+def state(cls: State) -> State:
+    """Let compiled code call the methods of a NamedTuple class."""
+    own = [
+        member for member in vars(cls).values() if inspect.isfunction(member) and member.__module__ == cls.__module__
+    ]
+    states.register(cls, [method if method in _pieces else inline(method) for method in own])
+    return cls
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on first use and cache it on disk. It releases the GIL, so threads run it side by side."""
+    return cast(Function, dispatcher(function, True))
+
+
+def bind(function: Callable[..., Any], held: Any, *examples: Any, nogil: bool = False) -> Callable[..., Any]:
+    """Return compiled `function(held, ...)` for further arguments typed like `examples`.
+
+    The state is unpacked once, here, so a call costs the same however many arrays it has. The result checks no types:
+    numbers are converted, but an array must have its example's dtype, dimensions and layout.
+    """
+    stored_type, storage = states.store(held)
+    entry = dispatcher(function, nogil).compile((stored_type, *map(numba.typeof, examples)))
+    bound = functools.partial(entry, storage.ctypes.data)
+    vars(bound)["keeps_alive"] = (held, storage)
+    return bound
