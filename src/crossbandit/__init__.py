@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 # Names load on first use, because importing Numba would make `crossbandit --help` slow.
 _HOMES = {
     "AdaptiveLearner": "learners",
-    "Bid": "auctions.bidder",
+    "Bid": "auctions.bids",
     "Bidder": "auctions.bidder",
     "Budget": "auctions.budget",
     "CrossLearningUCB": "learners",
@@ -23,7 +23,7 @@ _HOMES = {
     "UniformLearner": "learners",
     "fit": "auctions.fitting",
     "merge": "auctions.merging",
-    "replay": "auctions.replaying",
+    "replay": "experiments.replays",
     "simulate": "experiments",
     "load": "checkpoint",
 }

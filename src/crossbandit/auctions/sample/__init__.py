@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+CREDIT = "US Forest Service timber sales: real highest bids, in percent of the appraisal, beside simulated values."
+
 
 def path() -> Path:
     """The sample log, with the columns `value`, `price`, `year` and `state`."""

@@ -1,0 +1,1 @@
+"""Bidding in first-price auctions."""

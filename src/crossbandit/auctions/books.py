@@ -1,0 +1,97 @@
+"""A bidder's accounts: what it has reserved, spent and earned, and how it compares with the caller's own bids."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbandit import _jit
+from crossbandit.auctions.ledger import BASELINE, OURS
+from crossbandit.auctions.strategies.base import Floats
+from crossbandit.learners.base import record
+
+AUCTIONS, SURPLUS, SQUARES = range(3)
+
+
+@dataclass(frozen=True)
+class Gain:
+    """Surplus an auction from our bids, less that from the caller's, with a 95% interval."""
+
+    per_auction: float
+    low: float
+    high: float
+    baseline_per_auction: float
+    auctions: int
+    baseline_auctions: int
+
+
+@dataclass(frozen=True)
+class Stats:
+    """Money is in currency. `overrun` is the spend that was booked after its reservation had been released."""
+
+    auctions: int
+    bids: int
+    wins: int
+    pending: int
+    expired: int
+    pushed_out: int
+    spend: float
+    reserved: float
+    overrun: float
+    surplus: float
+    segments: int
+    ties_lose: bool
+    gain: Gain | None
+
+
+@_jit.state
+class Books(NamedTuple):
+    price_per: float
+    totals: NDArray[Any]  # one record: see `books`
+    sides: Floats  # for each side of the comparison, AUCTIONS to SQUARES
+
+    def count_auction(self, side: int) -> None:
+        self.totals[0].auctions += 1
+        self.sides[side, AUCTIONS] += 1
+
+    def affords(self, price: float, budget: float) -> bool:
+        totals = self.totals[0]
+        # When room is short, long shots would take it all and hold it until they expire.
+        room = max(price / self.price_per, totals.spend / (totals.wins + 1) if totals.pending else 0.0)
+        return bool(totals.spend + totals.reserved + room <= budget)
+
+    def reserve(self, price: float) -> None:
+        self.totals[0].pending += 1
+        self.totals[0].reserved += price / self.price_per
+
+    def release(self, price: float) -> None:
+        totals = self.totals[0]
+        totals.pending -= 1
+        totals.reserved = totals.reserved - price / self.price_per if totals.pending else 0.0
+
+    def book(self, value: float, before: float, charge: float, side: int, reserved: bool) -> None:
+        """Book a win at `charge`, in place of the charge `before`, which is NaN the first time."""
+        totals, first = self.totals[0], math.isnan(before)
+        earned, earned_before = (value - charge) / self.price_per, 0.0 if first else (value - before) / self.price_per
+        totals.wins += first
+        totals.spend += (charge if first else charge - before) / self.price_per
+        totals.overrun += charge / self.price_per if first and not reserved else 0.0
+        self.sides[side, SURPLUS] += earned - earned_before
+        self.sides[side, SQUARES] += earned * earned - earned_before * earned_before
+
+    def gain(self) -> Gain | None:
+        auctions, surplus, squares = self.sides[[OURS, BASELINE]].T
+        if auctions.min() < 2:
+            return None
+        means = surplus / auctions
+        error = 1.96 * math.sqrt(max(((squares / auctions - means**2) / (auctions - 1)).sum(), 0.0))
+        gain = float(means[0] - means[1])
+        return Gain(gain, gain - error, gain + error, float(means[1]), int(auctions[0]), int(auctions[1]))
+
+
+def books(price_per: float) -> Books:
+    totals = record(whole="auctions wins pending expired pushed_out", real="clock spend reserved overrun")
+    totals["clock"] = -math.inf
+    return Books(price_per, totals, np.zeros((3, 3)))

@@ -1,0 +1,98 @@
+"""The default strategy. Ours, with no proof.
+
+Two models learn from every outcome. The histogram assumes no shape, so it finds the piles that real prices have. The
+smooth curve has three parameters, so where prices really are smooth, or segments thin, it needs far fewer outcomes. The
+histogram bids unless the smooth curve has been predicting wins clearly better.
+"""
+
+import math
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbandit import _jit
+from crossbandit.auctions.strategies.base import Floats, Outcome, Relatives, Request
+from crossbandit.auctions.strategies.histogram import Histogram, histogram
+from crossbandit.auctions.strategies.smooth import Smooth, smooth
+from crossbandit.learners.base import record
+
+
+class Judging(NamedTuple):
+    memory: float  # outcomes over which the comparison fades by a factor e
+    recent: float  # outcomes over which a gap common to all bids is measured
+    margin: float  # the z-score by which the smooth curve must lead
+    hopeless: float  # the z-score behind which it learns from only one outcome in eight, to save time
+
+
+@_jit.state
+class Auto(NamedTuple):
+    judging: Judging
+    histogram: Histogram
+    smooth: Smooth
+    contest: NDArray[Any]  # one record: see `auto`
+
+    def smooth_leads(self, z_score: float) -> bool:
+        contest = self.contest[0]
+        return bool(contest.lead * abs(contest.lead) > z_score * abs(z_score) * contest.variance)
+
+    def price(self, request: Request, note: Floats) -> int:
+        if self.smooth_leads(self.judging.margin):
+            return self.smooth.price(request, note)
+        return self.histogram.price(request, note)
+
+    def learn(self, outcome: Outcome, note: Floats, undo: bool) -> None:
+        rough = self.histogram.learn_and_recall(outcome, note, undo)
+        if not undo:
+            turn = self.histogram.fits.cells.seen[0] % 8 == 0
+            note[1] = 1.0 if self.smooth_leads(-self.judging.hopeless) else 8.0 * turn
+        if note[1]:
+            smooth = self.smooth.learn_and_recall(outcome, note, undo)
+            self.compare(outcome, smooth, rough, -1.0 if undo else note[1])
+
+    def compare(self, outcome: Outcome, smooth: float, rough: float, weight: float) -> None:
+        """Score both by squared error, with auctions weighted by value.
+
+        A gap between the two that all recent bids share is left out: it comes from a passing change in how often any
+        bid wins, which hardly moves the best bid.
+        """
+        contest, judging = self.contest[0], self.judging
+        contest.common_gap += (rough - smooth - contest.common_gap) * abs(weight) / judging.recent
+        gap = rough - smooth - contest.common_gap
+        stake = min(outcome.value - outcome.bid, 5 * contest.stake + 1)
+        contest.stake += (stake - contest.stake) / judging.recent
+        gain = stake * gap * (gap / 2 - ((outcome.at_most <= outcome.bid) - smooth))
+        fade = abs(weight) / judging.memory
+        contest.lead += math.copysign(1.0, weight) * gain - fade * contest.lead
+        contest.variance += gain * gain - 2 * fade * contest.variance
+
+    def chance(self, segment: int, value: float, bid: int) -> float:
+        rough = self.histogram.chance(segment, value, bid)
+        if self.smooth_leads(self.judging.margin) or math.isnan(rough):
+            return self.smooth.chance(segment, value, bid)
+        return rough
+
+    def note_width(self) -> int:
+        return 3  # the histogram's, whether the smooth curve learned, and the smooth curve's
+
+    def in_use(self) -> Self:
+        return self._replace(histogram=self.histogram.in_use(), smooth=self.smooth.in_use())
+
+    def check(self, notes: Floats) -> None:
+        self.histogram.check(notes)
+
+    def pool(self, others: Relatives[Self]) -> None:
+        self.histogram.pool([(other.histogram, numbers) for other, numbers in others])
+        self.smooth.pool([(other.smooth, numbers) for other, numbers in others])
+        for name in self.contest.dtype.names or ():
+            self.contest[name] = np.mean([other.contest[name] for other, _ in others])
+
+
+JUDGING = Judging(memory=30_000.0, recent=200.0, margin=1.0, hopeless=3.0)
+
+
+def auto(parents: NDArray[np.int32], seed: int) -> Auto:
+    contest = record(real="lead variance common_gap stake")
+    return Auto(
+        JUDGING, histogram(parents, seed, shared=True), smooth(parents, normal=False, uses_minimum=True), contest
+    )

@@ -1,0 +1,114 @@
+"""Bidding on the fitted curves: the best bid on a cell's curve, after a bonus for doubt."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbandit import _jit
+from crossbandit.auctions.strategies.base import Floats, Outcome, Relatives, Request
+from crossbandit.auctions.strategies.cells import Memory, cells
+from crossbandit.auctions.strategies.fits import CHANCE, HOPE, Fits, Prior, Sharing, fits
+from crossbandit.auctions.strategies.levels import PRICES, level_of
+from crossbandit.auctions.strategies.pooling import pool_fits
+
+
+@_jit.state
+class Histogram(NamedTuple):
+    fits: Fits
+
+    def price(self, request: Request, note: Floats) -> int:
+        cells = self.fits.cells
+        cell = cells.find(request.segment, cells.band(request.value))
+        self.fits.update(cell)
+        about = cells.about[cell]
+        if not about.least_worth <= request.worth <= about.most_worth:
+            self.bracket(cell, request.worth)
+        price = int(PRICES[about.start + self.best(cell, request.worth, about.first, about.last)])
+        return price if request.low <= price <= request.high else self.price_within(cell, request)
+
+    def best(self, cell: int, worth: float, first: int, last: int) -> int:
+        prices, hopes = PRICES[self.fits.cells.about[cell].start + first :], self.fits.rows[cell, HOPE, first:]
+        best, most = 0, -math.inf
+        for step in range(last - first + 1):
+            surplus = (worth - prices[step]) * hopes[step]
+            if surplus > most:
+                best, most = step, surplus
+        return first + best
+
+    @_jit.outline
+    def bracket(self, cell: int, worth: float) -> None:
+        """The best bid rises with worth, so those for the two ends of a range hold all the others between them."""
+        about, ratio = self.fits.cells.about[cell], math.exp(self.fits.cells.memory.band_width)
+        about.least_worth, about.most_worth = worth / ratio, worth * ratio
+        about.first = self.best(cell, about.least_worth, 0, about.levels - 1)
+        about.last = self.best(cell, about.most_worth, about.first, about.levels - 1)
+
+    @_jit.outline
+    def price_within(self, cell: int, request: Request) -> int:
+        """The best bid when a floor or a cap binds. The floor itself is a candidate, though it may be on no level."""
+        about = self.fits.cells.about[cell]
+        first = max(level_of(request.low) - about.start, 0)
+        last = min(level_of(request.high + 1) - 1 - about.start, about.levels - 1)
+        if first > last:
+            return request.low
+        column = self.best(cell, request.worth, first, last)
+        price = int(PRICES[about.start + column])
+        at_floor = (request.worth - request.low) * self.fits.read(cell, HOPE, request.low)
+        return request.low if at_floor > (request.worth - price) * self.fits.rows[cell, HOPE, column] else price
+
+    def learn(self, outcome: Outcome, note: Floats, undo: bool) -> None:
+        self.learn_and_recall(outcome, note, undo)
+
+    def learn_and_recall(self, outcome: Outcome, note: Floats, undo: bool) -> float:
+        """Learn an outcome in its segment and every ancestor. Returns the chance that the bid had beforehand."""
+        cells = self.fits.cells
+        if not undo:
+            cells.attend(outcome.segment)
+        band = cells.band(outcome.value)
+        market = cells.find(0, band)
+        cells.age(market)
+        if not undo:
+            note[0] = cells.about[market].faded
+        weight = -math.exp(min(note[0] - cells.about[market].faded, 0.0)) if undo else 1.0
+        cell, recalled = cells.find(outcome.segment, band), -1.0
+        while cell:
+            cells.age(cell)
+            self.fits.update(cell)
+            chance = self.fits.read(cell, CHANCE, outcome.bid)
+            recalled = chance if recalled < 0 else recalled
+            cells.note_surprise(cell, outcome.at_most <= outcome.bid, chance, weight)
+            cells.add(cell, outcome, weight)
+            cell = cells.above(cell)
+        return recalled
+
+    def chance(self, segment: int, value: float, bid: int) -> float:
+        cell = self.fits.cells.nearest(segment, self.fits.cells.band(value))
+        return self.fits.read(cell, CHANCE, bid) if cell else math.nan
+
+    def note_width(self) -> int:
+        return 1
+
+    def in_use(self) -> Self:
+        return self._replace(fits=self.fits.in_use())
+
+    def check(self, notes: Floats) -> None:
+        self.fits.cells.check()
+
+    def pool(self, others: Relatives[Self]) -> None:
+        pool_fits(self.fits, [(other.fits, numbers) for other, numbers in others])
+
+
+SHARED_MEMORY = Memory(band_width=0.11, span=40_000.0, window=2000.0, alarm=0.3, haste=6.5e-5, apprenticeship=500.0)
+SHARING = Sharing(
+    0.38, 5.4, 0.3, Prior(2.6, 1.7, 0.16), Prior(30.0, 30.0, 0.1), Prior(50.0, 40.0, 0.2), 0.2, 0.03, 0.002, 3.0
+)
+PLAIN_MEMORY = Memory(band_width=0.25, span=30_000.0, window=2000.0, alarm=0.0, haste=0.0, apprenticeship=500.0)
+PLAIN = SHARING._replace(distance=0.0, band=Prior(3.0, 2.0, 0.3))
+
+
+def histogram(parents: NDArray[np.int32], seed: int, *, shared: bool) -> Histogram:
+    """Unless `shared`, the textbook baseline: each band of value on its own, fading at one fixed rate."""
+    memory, sharing = (SHARED_MEMORY, SHARING) if shared else (PLAIN_MEMORY, PLAIN)
+    return Histogram(fits(sharing, cells(memory, parents), seed))

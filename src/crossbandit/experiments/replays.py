@@ -1,0 +1,215 @@
+"""Replaying a log under several strategies and seeds, and scoring each against the hindsight policy."""
+
+import glob
+import os
+import pathlib
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from crossbandit import checkpoint
+from crossbandit.auctions.bidder import Bidder
+from crossbandit.auctions.budget import Budget
+from crossbandit.auctions.hindsight import Hindsight
+from crossbandit.auctions.logs import Auctions, PriceLog
+from crossbandit.auctions.money import tick_of
+from crossbandit.auctions.replaying import play, replay_bidder
+from crossbandit.auctions.rules import Feedback, Rules, Ties
+from crossbandit.auctions.scoring import Score, paired_interval
+from crossbandit.auctions.strategies import NAMES
+from crossbandit.auctions.strategies.base import Floats
+from crossbandit.errors import InputError
+from crossbandit.experiments.sweep import Progress, sweep
+from crossbandit.files import PathLike
+from crossbandit.graphs.graph import whole_number
+from crossbandit.tables import Source, writing
+
+
+@dataclass(frozen=True)
+class Result:
+    """One strategy's totals, averaged over seeds. Shares are fractions, or None if there was nothing to earn."""
+
+    strategy: str
+    surplus: float
+    share: float | None  # of the hindsight policy's surplus
+    share_of_optimal: float | None  # of Σ max(value − price, 0)
+    wins: float
+    spend: float
+    difference: tuple[float, float] | None  # a 95% interval on its share less the first strategy's
+    steps: Floats = field(repr=False)  # surplus in equal steps of the log
+    shown: Floats = field(repr=False)  # some rows of (value, bid) from the second half
+
+
+@dataclass(frozen=True)
+class Replay:
+    auctions: int
+    rules: Rules
+    hindsight: Result
+    results: list[Result]
+
+
+@dataclass(frozen=True)
+class _Run:
+    log: Iterable[Auctions]
+    files: list[pathlib.Path]  # so that a resumed sweep notices an edit to them
+    auctions: int
+    rules: Rules
+    settings: dict[str, Any]
+    model: Bidder | None
+
+    def bidder(self) -> Bidder:
+        bidder = replay_bidder(self.rules, **self.settings)
+        if self.model is not None:
+            bidder.adopt(self.model)
+        return bidder
+
+
+def replay(
+    log: Source,
+    strategies: Sequence[str] = NAMES,
+    *,
+    feedback: Feedback = "full",
+    tick: float | None = None,
+    value: str = "value",
+    price: str = "price",
+    floor: str | None = None,
+    segments: Sequence[str] | None = None,
+    ties: Ties = "win",
+    delay: int = 0,
+    expire_after: int | None = None,
+    budget: float | None = None,
+    model: Bidder | PathLike | None = None,
+    levels: int = 32,
+    seed: int = 0,
+    seeds: int = 1,
+    decisions: PathLike | None = None,
+    threads: int | None = None,
+    scheduler: str | None = None,
+    resume: PathLike | None = None,
+    progress: Progress | None = None,
+) -> Replay:
+    """Bid through a log that has each auction's price. The arguments are those of `crossbandit replay`.
+
+    >>> outcome = replay({"value": [10, 10], "price": [4, 6]}, ["constant:0.5"], tick=1)
+    >>> outcome.hindsight.surplus, outcome.results[0].surplus
+    (8.0, 5.0)
+    """
+    rules, names = Rules(feedback, ties, delay, expire_after), _listed(strategies)
+    start = None if model is None else checkpoint.load_as(Bidder, model)
+    tick = tick if tick is not None else start.tick if start else 0.01
+    columns = _listed(segments if segments is not None else start.segment_columns if start else ())
+    if start and start.settings["strategy"] not in names:
+        raise InputError(f"the model is for the strategy {start.settings['strategy']}, which is not being replayed")
+    if not names:
+        raise InputError("name at least one strategy")
+    auctions = PriceLog(log, tick_of(tick), value, price, floor, columns).kept_if_short()
+    policy = Hindsight(auctions, rules, tick_of(tick))
+
+    def run_of(name: str, seed: int) -> _Run:
+        settings: dict[str, Any] = {"tick": tick, "strategy": name, "seed": seed}
+        settings["budget"] = None if budget is None else Budget(budget, auctions=policy.auctions)
+        if name == "epoch":
+            settings |= {"max_value": max(policy.largest_value, tick), "horizon": policy.auctions}
+            settings |= {"levels": levels, "feedback": feedback}
+        warm = start if start and start.settings["strategy"] == name else None
+        return _Run(auctions, _files(log), policy.auctions, rules, settings, warm)
+
+    runs = [run_of(name, seed + offset) for name in names for offset in range(whole_number("seeds", seeds, most=10**4))]
+    for run in runs[::seeds]:
+        run.bidder()  # so that a bad setting is refused before any long work
+    report = progress or (lambda done, total: None)
+    total = len(runs) * policy.auctions
+    scores = []
+    if decisions is not None or (len(runs) == 1 and scheduler is resume is None):
+        scores.append(_score(runs.pop(0), decisions, lambda done: report(done, total)))
+    scores += sweep(
+        _score,
+        runs,
+        threads=threads,
+        scheduler=scheduler,
+        resume=resume,
+        progress=lambda done, left: report(total - (left - done) * policy.auctions, total),
+    )
+    yardsticks, optimal = _yardsticks(auctions, policy, rules, tick)
+    named = [(name, scores[index * seeds : (index + 1) * seeds]) for index, name in enumerate(names)]
+    best, *results = _results(
+        [
+            ("hindsight", [yardsticks.pop("hindsight")]),
+            *named,
+            *((name, [score]) for name, score in yardsticks.items()),
+        ],
+        optimal,
+    )
+    return Replay(policy.auctions, rules, best, results)
+
+
+def _listed(names: Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def _files(log: Source) -> list[pathlib.Path]:
+    named = [
+        pathlib.Path(name)
+        for name in (log if isinstance(log, list | tuple) else [log])
+        if isinstance(name, str | os.PathLike)
+    ]
+    return [
+        pathlib.Path(match) for path in named for match in ([path] if path.exists() else sorted(glob.glob(str(path))))
+    ]
+
+
+def _score(
+    run: _Run, decisions: PathLike | None = None, report: Callable[[int], None] | None = None
+) -> dict[str, Floats]:
+    score = Score(run.auctions)
+    with nullcontext() if decisions is None else writing(decisions) as writer:
+        for auctions, bids, won in play(run.bidder(), run.log, run.rules):
+            score.add(auctions, bids, won)
+            if writer:
+                writer.write({"bid": bids})
+            if report:
+                report(score.done)
+    return score.summary()
+
+
+def _yardsticks(
+    log: Iterable[Auctions], policy: Hindsight, rules: Rules, tick: float
+) -> tuple[dict[str, dict[str, Floats]], float]:
+    """The scores of the hindsight policy and of the log's own bids, and the surplus of knowing every price."""
+    scores, optimal, size = {"hindsight": Score(policy.auctions)}, 0.0, tick_of(tick)
+    for auctions in log:
+        bids = policy.bids(auctions)
+        scores["hindsight"].add(auctions, bids, bids >= size.money(rules.needed(auctions, size)))
+        optimal += float(np.maximum(auctions.values - np.maximum(auctions.prices, auctions.floors), 0).sum())
+        if (own := auctions.bids) is not None:
+            beats = own > auctions.prices if rules.ties == "lose" else own >= auctions.prices
+            scores.setdefault("logged", Score(policy.auctions)).add(auctions, own, beats & (own >= auctions.floors))
+    return {name: score.summary() for name, score in scores.items()}, optimal
+
+
+def _results(named: list[tuple[str, list[dict[str, Floats]]]], optimal: float) -> list[Result]:
+    """The first is the hindsight policy, and the second is what the others are compared with."""
+    results: list[Result] = []
+    for name, scores in named:
+        steps, wins, spend = (np.mean([score[key] for score in scores], axis=0) for key in ("surplus", "wins", "spend"))
+        surplus, yardstick = float(steps.sum()), results[0].steps if results else steps
+        earnable = yardstick.sum() > 0
+        results.append(
+            Result(
+                strategy=name,
+                surplus=surplus,
+                share=surplus / float(yardstick.sum()) if earnable else None,
+                share_of_optimal=surplus / optimal if optimal > 0 else None,
+                wins=int(wins) if wins == int(wins) else float(wins),
+                spend=float(spend),
+                difference=paired_interval(steps - results[1].steps, yardstick)
+                if earnable and len(results) > 1
+                else None,
+                steps=steps,
+                shown=scores[0]["shown"],
+            )
+        )
+    return results

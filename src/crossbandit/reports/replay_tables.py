@@ -1,0 +1,46 @@
+"""A replay in words and numbers, for the terminal and the page alike."""
+
+from typing import Any
+
+from crossbandit.experiments.replays import Replay
+
+
+def summary(replay: Replay) -> str:
+    return (
+        f"{replay.auctions:,} auctions, {replay.rules.feedback} feedback. "
+        f"The hindsight policy earns {_money(replay.hindsight.surplus)}."
+    )
+
+
+def table(replay: Replay) -> list[list[str]]:
+    """The header, then a row for each strategy."""
+    compared = f"Share less {replay.results[0].strategy}'s (95%)"
+    rows = [["Strategy", "Surplus", "Share", "% of optimal", "Win rate", "Spend", compared]]
+    for result in replay.results:
+        rows.append(
+            [
+                result.strategy,
+                _money(result.surplus),
+                *map(_percent, (result.share, result.share_of_optimal, result.wins / replay.auctions)),
+                _money(result.spend),
+                " to ".join(f"{100 * end:+.1f}" for end in result.difference or ()),
+            ]
+        )
+    return rows if len(replay.results) > 1 else [row[:-1] for row in rows]
+
+
+def as_json(replay: Replay) -> dict[str, Any]:
+    fields = ("strategy", "surplus", "share", "wins", "spend", "share_of_optimal", "difference")
+    return {
+        "auctions": replay.auctions,
+        "hindsight_surplus": replay.hindsight.surplus,
+        "results": [{name: getattr(result, name) for name in fields} for result in replay.results],
+    }
+
+
+def _money(amount: float) -> str:
+    return f"{amount:,.0f}" if abs(amount) >= 1000 else f"{amount:.4g}"
+
+
+def _percent(fraction: float | None) -> str:
+    return "n/a" if fraction is None else f"{fraction:.1%}"
