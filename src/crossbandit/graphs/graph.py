@@ -121,6 +121,12 @@ class FeedbackGraph:
         """The arms that playing `arm` reveals, in increasing order."""
         return np.flatnonzero(self.adjacency[whole_number("arm", arm, 0, self.arms - 1)])
 
+    def self_loops_only(self) -> "FeedbackGraph":
+        """The graph of a learner that ignores what an arm reveals of other arms."""
+        if self.loopless_arms:
+            raise InputError(f"arm {self.loopless_arms[0]} has no self-loop, so without the graph it is never observed")
+        return FeedbackGraph.bandit(self.arms)
+
     @property
     def loopless_arms(self) -> list[int]:
         """The arms that do not reveal themselves."""

@@ -163,8 +163,7 @@ class Learner(checkpoint.Saveable):
         return learner
 
     def __repr__(self) -> str:
-        ((kind, width),) = self.contexts.keywords().items()
-        return f"<{type(self).__name__}: {self.graph.arms} arms, {width} {kind}>"
+        return f"<{type(self).__name__}: {self.graph.arms} arms, {self.contexts.describe()}>"
 
 
 def wiring_of(graph: FeedbackGraph) -> Wiring:

@@ -145,7 +145,7 @@ class KnownDistributionLearner(Learner):
             doubles=horizon is None,
             clock=record(whole="rounds started horizon", real="learning_rate", flags="masked"),
             support=support.copy(),
-            chances=chances / chances.sum(),
+            chances=chances,
             every_arm=np.ones(graph.arms, bool),
             rates=np.zeros(graph.arms),
             scratch=np.zeros((2, graph.arms)),
@@ -161,4 +161,4 @@ def distribution(context_probabilities: ArrayLike) -> Floats:
     chances = as_floats("context_probabilities", context_probabilities)
     if chances.ndim != 1 or not (chances >= 0).all() or not abs(chances.sum() - 1) < 1e-6:
         raise InputError("context_probabilities must be a list of numbers, none negative or NaN, that sum to 1")
-    return chances
+    return chances / float(chances.sum())

@@ -31,6 +31,9 @@ class Contexts(NamedTuple):
     def ticket_width(self, arms: int) -> int:
         return tickets.width(arms, 1 if self.tabular else self.width)
 
+    def describe(self) -> str:
+        return f"{self.width:,} {'contexts' if self.tabular else 'features'}"
+
     def keywords(self) -> dict[str, int]:
         """As a learner's constructor takes them."""
         return {"contexts" if self.tabular else "features": self.width}

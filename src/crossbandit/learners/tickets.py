@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
+from crossbandit.graphs.wiring import Wiring
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -47,3 +48,20 @@ def issue(ticket: Floats, arms: int, context: Floats, round_number: int, draw: f
     ticket[ARM], ticket[ROUND] = arm, round_number
     ticket[SHIFTED_ARM] = ticket[SHIFT] = ticket[LEARNED] = 0.0
     return arm
+
+
+@_jit.inline
+def weigh_by_rates(ticket: Floats, graph: Wiring, rates: Floats, gamma: float) -> None:
+    """Weigh each revealed arm by 1 / (its rate of being observed + γ).
+
+    γ errs towards a low loss, which draws play to an arm and so corrects itself. For a loopless favourite, more play
+    means fewer observations, so its gain 1 - ℓ is weighed instead, and the error goes the other way.
+    """
+    _, weights, _ = parts(ticket, graph.arms)
+    revealed = graph.targets[graph.span(int(ticket[ARM]))]
+    for row in range(len(revealed)):
+        arm = np.uint64(revealed[row])
+        weights[arm] = 1 / (rates[arm] + gamma)
+    favourite = graph.hidden_favourite(rates, 0.5)
+    if favourite >= 0:
+        ticket[SHIFTED_ARM], ticket[SHIFT] = favourite, 1 - weights[favourite]

@@ -1,0 +1,144 @@
+"""`simulate`: learners against environments over seeds."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbandit import draws
+from crossbandit.errors import InputError
+from crossbandit.experiments.intervals import Interval, interval
+from crossbandit.experiments.sweep import Progress, Result, sweep
+from crossbandit.files import PathLike
+from crossbandit.graphs.graph import whole_number
+from crossbandit.simulation import loop
+from crossbandit.simulation.environment import Environment
+from crossbandit.simulation.makers import Maker, make
+
+Row = dict[str, Any]
+MAX_SEEDS = 100_000
+
+
+class Run(NamedTuple):
+    environment: Environment
+    learner: str | Maker
+    horizon: int
+    seed: int
+
+    def __call__(self) -> Result:
+        learner = make(self.learner, self.environment, self.horizon, self.seed)
+        rounds, regret = loop.run(learner, self.environment, self.horizon, self.seed)
+        return {"rounds": rounds, "regret": regret}
+
+
+@dataclass(frozen=True, repr=False)
+class Results:
+    """Pseudo-regret. Each table is a list of rows, which `pandas.DataFrame` and `polars.DataFrame` take as it is."""
+
+    seeds: list[int]
+    rounds: NDArray[np.int64]
+    regrets: dict[tuple[str, str], NDArray[np.float64]]  # by (environment, learner): a row a seed, over `rounds`
+
+    def regret(self, learner: str, environment: str | None = None) -> Interval:
+        """The final regret's mean and 95% interval."""
+        found = [curves for key, curves in self.regrets.items() if key[1] == learner and environment in (None, key[0])]
+        if len(found) != 1:
+            raise InputError(f"name one of these pairs of environment and learner: {list(self.regrets)}")
+        return interval(found[0][:, -1])
+
+    @property
+    def summary(self) -> list[Row]:
+        """A row for each environment and learner: the final regret, and its interval from `low` to `high`."""
+        return self._means([-1])
+
+    @property
+    def curves(self) -> list[Row]:
+        """The same at each of up to 64 rounds."""
+        return self._means(range(len(self.rounds)))
+
+    @property
+    def runs(self) -> list[Row]:
+        """A row for each run, with its final regret."""
+        return [
+            {"environment": environment, "learner": learner, "seed": seed, "regret": regret}
+            for (environment, learner), curves in self.regrets.items()
+            for seed, regret in zip(self.seeds, curves[:, -1].tolist(), strict=True)
+        ]
+
+    def _means(self, points: Iterable[int]) -> list[Row]:
+        return [
+            {"environment": environment, "learner": learner, "round": int(self.rounds[point])}
+            | dict(zip(("regret", "low", "high"), interval(curves[:, point]), strict=True))
+            for (environment, learner), curves in self.regrets.items()
+            for point in points
+        ]
+
+    def __repr__(self) -> str:
+        alone = len({environment for environment, _ in self.regrets}) == 1
+        names = [learner if alone else f"{environment}, {learner}" for environment, learner in self.regrets]
+        lines = [
+            f"{name:{max(map(len, names))}}  {interval(curves[:, -1]):,.0f}"
+            for name, curves in zip(names, self.regrets.values(), strict=True)
+        ]
+        return "\n".join(
+            [f"Regret after {self.rounds[-1]:,} rounds, over {len(self.seeds)} seeds (95% interval)", *lines]
+        )
+
+
+def simulate(
+    environment: Environment | Mapping[str, Environment],
+    learners: Iterable[str | Maker] | Mapping[str, str | Maker] = ("adaptive", "epoch", "uniform"),
+    *,
+    horizon: int = 10_000,
+    seeds: int | Iterable[int] = 10,
+    threads: int | None = None,
+    scheduler: str | None = None,
+    resume: PathLike | None = None,
+    progress: Progress | None = None,
+) -> Results:
+    """Run each learner on each environment under each seed. Dicts give them labels; the last four are as for `sweep`.
+
+    A learner is a name, or a class or function that `makers.make` can call.
+
+    >>> from crossbandit.simulation import scenarios
+    >>> results = simulate(scenarios.trap(turns_bad=False), ["adaptive", "uniform"], horizon=1000, seeds=3)
+    >>> results.regret("adaptive").high < results.regret("uniform").low
+    True
+    """
+    environments = environment if isinstance(environment, Mapping) else {type(environment).__name__: environment}
+    makers = _labelled(learners)
+    numbers = list(seeds) if isinstance(seeds, Iterable) else list(range(whole_number("seeds", seeds, 1, MAX_SEEDS)))
+    if not (environments and makers and numbers) or len(set(numbers)) < len(numbers):
+        raise InputError("give at least one environment, one learner and one seed, and no seed twice")
+    for seed in numbers:
+        draws.stream(seed, "")
+    whole_number("horizon", horizon)
+
+    # Each learner is made once here, so that one that cannot run is refused before any work is done.
+    runs = []
+    for world in environments.values():
+        if not isinstance(world, Environment):
+            raise InputError(f"an environment must be an Environment, such as scenarios.gaps(graph), not {world!r}")
+        for name, maker in makers.items():
+            try:
+                make(maker, world, horizon, numbers[0])
+            except InputError as error:
+                raise InputError(f"cannot run {name}: {error}") from None
+            runs += [Run(world, maker, horizon, seed) for seed in numbers]
+
+    done = sweep(Run.__call__, runs, threads=threads, scheduler=scheduler, resume=resume, progress=progress)
+    regrets = np.array([result["regret"] for result in done]).reshape(len(environments) * len(makers), len(numbers), -1)
+    labels = [(str(world), name) for world in environments for name in makers]
+    return Results(numbers, done[0]["rounds"], dict(zip(labels, regrets, strict=True)))
+
+
+def _labelled(learners: Any) -> dict[str, str | Maker]:
+    if isinstance(learners, Mapping):
+        return dict(learners)
+    listed = [learners] if isinstance(learners, str) or not isinstance(learners, Iterable) else list(learners)
+    named = {one if isinstance(one, str) else getattr(one, "__name__", repr(one)): one for one in listed}
+    if len(named) < len(listed):
+        raise InputError("two learners have the same name: list each once, or label them in a dict")
+    return named

@@ -1,0 +1,100 @@
+"""Ready-made environments. `seed` fixes the instance, such as which arms are best; a run's own seed fixes its noise."""
+
+import numpy as np
+
+from crossbandit import draws
+from crossbandit.errors import InputError
+from crossbandit.graphs.graph import FeedbackGraph, whole_number
+from crossbandit.learners.sums import table
+from crossbandit.learners.tickets import Floats
+from crossbandit.simulation.synthetic import Auction, Bernoulli
+
+
+def gaps(graph: FeedbackGraph, contexts: int = 16, gap: float = 0.2, seed: int = 0) -> Bernoulli:
+    """Every mean loss is 0.5, but for one arm in each context, which is better by `gap`."""
+    return Bernoulli(graph, _one_better_arm(1, graph, contexts, gap, seed))
+
+
+def switching(graph: FeedbackGraph, contexts: int = 16, gap: float = 0.2, seed: int = 0) -> Bernoulli:
+    """As `gaps`, but a third of the way through each context's best arm turns bad, and another takes its place."""
+    means = _one_better_arm(2, graph, contexts, gap, seed)
+    means[1] += 0.5 - means[0]
+    return Bernoulli(graph, means, switches=[1 / 3])
+
+
+def drifting(graph: FeedbackGraph, contexts: int = 16, gap: float = 0.2, seed: int = 0) -> Bernoulli:
+    """As `gaps` on average, but each mean rides its own slow wave, so that the lead keeps changing hands."""
+    means = _one_better_arm(32, graph, contexts, gap, seed)
+    means[1:] = means[0]
+    offsets = _generator(seed, "waves").random(means[0].shape)
+    for step, phase in enumerate(means):
+        phase += min(gap, 0.5 - gap) * np.sin(2 * np.pi * (step / len(means) + offsets))
+    return Bernoulli(graph, means.clip(0, 1, out=means))
+
+
+def skewed(graph: FeedbackGraph, contexts: int = 16, gap: float = 0.2, seed: int = 0) -> Bernoulli:
+    """As `gaps`, but context c comes with chance ∝ 1 / (c + 1)²."""
+    means = _one_better_arm(1, graph, contexts, gap, seed)
+    weights = 1 / np.arange(1.0, contexts + 1) ** 2
+    return Bernoulli(graph, means, context_probabilities=weights / weights.sum())
+
+
+def sleeping(graph: FeedbackGraph, contexts: int = 16, gap: float = 0.2, seed: int = 0) -> Bernoulli:
+    """As `gaps`, but each arm is available in only some rounds: from a tenth of them to nine tenths."""
+    means = _one_better_arm(1, graph, contexts, gap, seed)
+    return Bernoulli(graph, means, awake=_generator(seed, "awake").uniform(0.1, 0.9, graph.arms))
+
+
+def continuous(graph: FeedbackGraph, features: int = 4, gap: float = 0.2, seed: int = 0) -> Bernoulli:
+    """Each context is a new random blend of `features` contexts of `gaps`, so that none ever comes twice."""
+    return Bernoulli(graph, _one_better_arm(1, graph, features, gap, seed), continuous=True)
+
+
+def auction(graph: FeedbackGraph, contexts: int | None = None) -> Auction:
+    """First-price auctions, with continuous values unless `contexts` sets a grid."""
+    return Auction(graph, contexts)
+
+
+def trap(turns_bad: bool = True) -> Bernoulli:
+    """Four loopless arms. Arm 0 starts best, so that it is played and not seen, and turns worst 30% of the way in."""
+    means = np.full((2, 4, 1), 0.5)
+    means[:, 0, 0] = 0.1, (0.9 if turns_bad else 0.1)
+    return Bernoulli(FeedbackGraph.loopless(4), means, switches=[0.3])
+
+
+def mixed(seed: int = 0) -> Bernoulli:
+    """A random instance: a graph with and without loops, skewed contexts, and maybe sleeping arms and switches."""
+    generator = _generator(seed, "mixed")
+    arms, contexts, phases = (int(generator.choice(sizes)) for sizes in ([2, 3, 5, 8, 16], [1, 2, 8, 32], [1, 2, 3, 6]))
+    loopless = int(generator.choice([0, 0, 1, int(generator.integers(arms + 1))]))
+    graph = FeedbackGraph.random(arms, generator.choice([0.0, 0.1, 0.3, 0.7]), loopless=loopless, seed=seed)
+    level, spread = generator.random(), generator.choice([0.05, 0.2, 1.0, 5.0])
+    means = (level + spread * generator.uniform(-0.5, 0.5, (phases, arms, contexts))).clip(0, 1)
+    return Bernoulli(
+        graph,
+        means,
+        switches=generator.random(phases - 1),
+        context_probabilities=generator.dirichlet(np.full(contexts, generator.choice([0.2, 1.0, 10.0]))),
+        awake=generator.uniform(0.05, 1, arms) if generator.random() < 0.4 else 1.0,
+        noise=generator.random() < 0.7,
+    )
+
+
+SCENARIOS = {
+    scenario.__name__: scenario
+    for scenario in (gaps, switching, drifting, skewed, sleeping, continuous, auction, trap, mixed)
+}
+
+
+def _generator(seed: int, name: str) -> np.random.Generator:
+    return np.random.default_rng(draws.stream(seed, name))
+
+
+def _one_better_arm(phases: int, graph: FeedbackGraph, contexts: int, gap: float, seed: int) -> Floats:
+    if not 0 <= gap <= 0.5:
+        raise InputError(f"gap must be from 0 to 0.5, not {gap}")
+    means = table(phases, graph.arms, whole_number("the number of contexts or features", contexts))
+    means += 0.5
+    best = _generator(seed, "best arms").integers(graph.arms, size=(phases, 1, contexts))
+    np.put_along_axis(means, best, 0.5 - gap, axis=1)
+    return means

@@ -1,0 +1,155 @@
+"""The built-in kinds of environment, which make their rounds in bulk."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from crossbandit.errors import InputError
+from crossbandit.graphs.graph import FeedbackGraph, whole_number
+from crossbandit.learners.inputs import as_floats
+from crossbandit.learners.sums import table
+from crossbandit.learners.tickets import Floats
+from crossbandit.simulation.environment import BLOCK_ROUNDS, Block, Environment, check_rounds, shaped
+
+
+class Bernoulli(Environment):
+    """Losses of 0 or 1, whose `means` have shape (K, M), or (phases, K, M) if they change with time.
+
+    Phases last equally long, unless `switches` lists the fractions of the horizon at which they change. Contexts are
+    uniform unless `context_probabilities` is given. With `continuous`, the last axis is features instead, and contexts
+    are uniform on the simplex. Each arm is available with its chance in `awake`; if none is, one is woken at random.
+    `noise=False` makes each loss its mean.
+
+    >>> Bernoulli(FeedbackGraph.bandit(2), [[0.1, 0.9, 0.5], [0.5, 0.5, 0.4]])
+    <Bernoulli: 2 arms, 3 contexts>
+    """
+
+    def __init__(
+        self,
+        graph: FeedbackGraph,
+        means: ArrayLike,
+        *,
+        switches: ArrayLike | None = None,
+        context_probabilities: ArrayLike | None = None,
+        continuous: bool = False,
+        awake: ArrayLike = 1.0,
+        noise: bool = True,
+    ) -> None:
+        self.means = _tables("means", np.array(as_floats("means", means), ndmin=3), graph)
+        phases, arms, width = self.means.shape
+        if continuous:
+            super().__init__(graph, features=width, context_probabilities=context_probabilities)
+        else:
+            chances = np.full(width, 1 / width) if context_probabilities is None else context_probabilities
+            super().__init__(graph, contexts=width, context_probabilities=chances)
+        evenly = np.arange(1, phases) / phases
+        self.switches = evenly if switches is None else np.sort(shaped("switches", switches, evenly.shape))
+        self.awake = shaped("awake", np.full(arms, awake) if np.ndim(awake) == 0 else awake, (arms,))
+        self.noise = noise
+        for name, chances in (("means", self.means), ("switches", self.switches), ("awake", self.awake)):
+            if not ((chances >= 0) & (chances <= 1)).all():
+                raise InputError(f"{name} must lie in [0, 1]")
+
+    def blocks(self, horizon: int, generator: np.random.Generator, size: int = BLOCK_ROUNDS) -> Iterator[Block]:
+        for start in range(0, horizon, size):
+            phase = np.searchsorted(self.switches * horizon, np.arange(start, min(start + size, horizon)), "right")
+            rounds, arms = len(phase), self.graph.arms
+            if self.contexts.tabular:
+                contexts = _indices(self, generator, rounds)
+            else:
+                contexts = generator.dirichlet(np.ones(self.contexts.width), rounds)
+            available = generator.random((rounds if self.awake.min() < 1 else 1, arms)) < self.awake
+            empty = np.flatnonzero(~available.any(axis=1))
+            available[empty, generator.integers(arms, size=len(empty))] = True
+            coin_key = int(generator.integers(2**62)) if self.noise else -1
+            yield Block(contexts, available, self.means, phase, self.means, phase, coin_key)
+
+
+class Auction(Environment):
+    """First-price auctions. Arm a bids a / K, the price to beat is Beta(2, 4), and no bid may pass the value.
+
+    Values are uniform on [0, 1]: continuous, with the features (1, value), or on a grid of `contexts` points. The loss
+    is the value less the surplus. The graph is `ordered_up` if losers see the price, `ordered_down` if winners do.
+    """
+
+    def __init__(self, graph: FeedbackGraph, contexts: int | None = None) -> None:
+        self.bids = np.arange(graph.arms) / graph.arms
+        beaten = 1 - (1 - self.bids) ** 4 * (1 + 4 * self.bids)  # Beta(2, 4)'s distribution function
+        self.chances = np.diff(beaten, prepend=0, append=1)  # that each bid, or none, is the least to win
+        if contexts is None:
+            super().__init__(graph, features=2)
+            basis = np.eye(2)
+        else:
+            table(graph.arms + 1, graph.arms, whole_number("contexts", contexts))
+            super().__init__(graph, contexts=contexts, context_probabilities=np.full(contexts, 1 / contexts))
+            basis = np.array([np.ones(contexts), np.arange(1, contexts + 1) / contexts])
+        wins = np.arange(graph.arms) >= np.arange(graph.arms + 1)[:, None]
+        self.losses = np.stack([wins * self.bids, ~wins], axis=2) @ basis
+        self.means = np.tensordot(self.chances, self.losses, 1)[None]
+
+    def blocks(self, horizon: int, generator: np.random.Generator, size: int = BLOCK_ROUNDS) -> Iterator[Block]:
+        for start in range(0, horizon, size):
+            rounds = min(size, horizon - start)
+            if self.contexts.tabular:
+                contexts = _indices(self, generator, rounds)
+                values = (contexts + 1) / self.contexts.width
+            else:
+                values = generator.random((rounds, 1))
+                contexts = np.hstack([np.ones_like(values), values])
+            scene = generator.choice(len(self.chances), rounds, p=self.chances)
+            yield Block(contexts, self.bids <= values, self.means, np.zeros_like(scene), self.losses, scene, -1)
+
+
+class Recorded(Environment):
+    """Your own arrays: `losses` of shape (T, K, M), or of shape (T, K, d) beside `features` of shape (T, d).
+
+    A table's `contexts` are T indices, or else drawn uniformly for each seed. `available` is T masks.
+
+    >>> Recorded(FeedbackGraph.bandit(2), np.zeros((100, 2, 5)))
+    <Recorded: 2 arms, 5 contexts>
+    """
+
+    def __init__(
+        self,
+        graph: FeedbackGraph,
+        losses: ArrayLike,
+        *,
+        contexts: ArrayLike | None = None,
+        features: ArrayLike | None = None,
+        available: ArrayLike | None = None,
+    ) -> None:
+        self.losses = _tables("losses", as_floats("losses", losses).copy(), graph)
+        rounds, arms, width = self.losses.shape
+        self.given: Floats | None = None
+        if features is not None:
+            super().__init__(graph, contexts=None if contexts is None else width, features=width)
+            self.given = shaped("features", features, (rounds, width)).copy()
+        elif contexts is not None:
+            super().__init__(graph, contexts=width)
+            self.given = shaped("contexts", contexts, (rounds,))[:, None].copy()
+        else:
+            super().__init__(graph, contexts=width, context_probabilities=np.full(width, 1 / width))
+        masks = np.ones((rounds, arms)) if available is None else shaped("available", available, (rounds, arms))
+        self.available = masks != 0
+        check_rounds(self.contexts, np.zeros(1) if self.given is None else self.given, self.available, self.losses)
+
+    def blocks(self, horizon: int, generator: np.random.Generator, size: int = BLOCK_ROUNDS) -> Iterator[Block]:
+        if horizon > len(self.losses):
+            raise InputError(f"the horizon is {horizon:,}, but the arrays hold {len(self.losses):,} rounds")
+        for start in range(0, horizon, size):
+            part = slice(start, min(start + size, horizon))
+            losses, own = self.losses[part], np.arange(part.stop - start)
+            contexts = _indices(self, generator, len(own)) if self.given is None else self.given[part]
+            yield Block(contexts, self.available[part], losses, own, losses, own, -1)
+
+
+def _tables(name: str, tables: Floats, graph: FeedbackGraph) -> Floats:
+    if tables.ndim != 3 or tables.shape[1] != graph.arms or not tables.size:
+        raise InputError(f"{name} must have shape (time, {graph.arms} arms, contexts or features), not {tables.shape}")
+    return tables
+
+
+def _indices(environment: Environment, generator: np.random.Generator, rounds: int) -> Floats:
+    chances = environment.context_probabilities
+    return generator.choice(environment.contexts.width, (rounds, 1), p=chances).astype(float)
