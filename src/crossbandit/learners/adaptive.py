@@ -2,7 +2,7 @@
 
 It is Algorithm 1 with a running mean ŵ in place of w, and a learning rate that follows the estimates' own variance:
 
-    η = √(ln K / V)        γ = min(η / 2, 1 / 2√t)        L̂(·, a) += ℓ(·, a) / (ŵ(a) + γ)  for each revealed a
+    η = 1.5√(ln K / V)        γ = min(η / 3, 1 / 2√t)        L̂(·, a) += ℓ(·, a) / (ŵ(a) + γ)  for each revealed a
 """
 
 import math
@@ -31,14 +31,14 @@ class AdaptiveState(NamedTuple):
 
     def choose(self, context: Floats, available: Mask, ticket: Floats) -> int:
         now, arms = self.clock[0], self.graph.arms
-        learning_rate = math.sqrt(maths.log_arms(arms) / (1 + now.variance))
+        learning_rate = 1.5 * math.sqrt(maths.log_arms(arms) / (1 + now.variance))
         play, _, _ = tickets.parts(ticket, arms)
         self.sums.policy(0, learning_rate, context, available, play)
         arm = tickets.issue(ticket, arms, context, now.rounds, draws.uniform(self.key, now.rounds))
         now.rounds += 1
 
         # η stalls when one arm is clearly best, and a γ tied to it alone would leave a bias for good.
-        gamma = min(learning_rate, 1 / math.sqrt(now.rounds)) / 2
+        gamma = min(learning_rate / 3, 0.5 / math.sqrt(now.rounds))
         self.graph.observation_chances(play, self.scratch)
         maths.follow(self.rates, self.scratch, max(2 / (now.rounds + 1), gamma))
         tickets.weigh_by_rates(ticket, self.graph, self.rates, gamma)
