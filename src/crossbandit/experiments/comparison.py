@@ -1,6 +1,6 @@
 """`simulate`: learners against environments over seeds."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from crossbandit import draws
 from crossbandit.errors import InputError
+from crossbandit.experiments.charts import Chart
 from crossbandit.experiments.intervals import Interval, interval
 from crossbandit.experiments.sweep import Progress, Result, sweep
 from crossbandit.files import PathLike
@@ -18,6 +19,7 @@ from crossbandit.simulation.environment import Environment
 from crossbandit.simulation.makers import Maker, make
 
 Row = dict[str, Any]
+DEFAULT_LEARNERS = ("adaptive", "epoch", "uniform")
 MAX_SEEDS = 100_000
 
 
@@ -67,7 +69,7 @@ class Results:
             for seed, regret in zip(self.seeds, curves[:, -1].tolist(), strict=True)
         ]
 
-    def _means(self, points: Iterable[int]) -> list[Row]:
+    def _means(self, points: Sequence[int]) -> list[Row]:
         return [
             {"environment": environment, "learner": learner, "round": int(self.rounds[point])}
             | dict(zip(("regret", "low", "high"), interval(curves[:, point]), strict=True))
@@ -75,21 +77,32 @@ class Results:
             for point in points
         ]
 
-    def __repr__(self) -> str:
+    def chart(self) -> Chart:
+        """The curves, as `crossbandit.plot` draws them."""
         alone = len({environment for environment, _ in self.regrets}) == 1
-        names = [learner if alone else f"{environment}, {learner}" for environment, learner in self.regrets]
-        lines = [
-            f"{name:{max(map(len, names))}}  {interval(curves[:, -1]):,.0f}"
-            for name, curves in zip(names, self.regrets.values(), strict=True)
-        ]
-        return "\n".join(
-            [f"Regret after {self.rounds[-1]:,} rounds, over {len(self.seeds)} seeds (95% interval)", *lines]
-        )
+        series = {
+            learner if alone else f"{environment}, {learner}": dict(
+                zip(self.rounds.tolist(), map(interval, curves.T), strict=True)
+            )
+            for (environment, learner), curves in self.regrets.items()
+        }
+        return Chart("Round", "Regret", series)
+
+    def __repr__(self) -> str:
+        series, horizon = self.chart().series, int(self.rounds[-1])
+        lines = [f"{name:{max(map(len, series))}}  {points[horizon]:,.0f}" for name, points in series.items()]
+        return "\n".join([f"Regret after {horizon:,} rounds, over {len(self.seeds)} seeds (95% interval)", *lines])
+
+
+def columns(rows: Sequence[Row]) -> dict[str, Any]:
+    """A table of rows as the columns that `tables.writing` takes."""
+    listed = {name: [row[name] for row in rows] for name in rows[0]}
+    return {name: cells if isinstance(cells[0], str) else np.array(cells) for name, cells in listed.items()}
 
 
 def simulate(
     environment: Environment | Mapping[str, Environment],
-    learners: Iterable[str | Maker] | Mapping[str, str | Maker] = ("adaptive", "epoch", "uniform"),
+    learners: Iterable[str | Maker] | Mapping[str, str | Maker] = DEFAULT_LEARNERS,
     *,
     horizon: int = 10_000,
     seeds: int | Iterable[int] = 10,

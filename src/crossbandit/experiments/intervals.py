@@ -14,7 +14,7 @@ class Interval(NamedTuple):
     high: float
 
     def __format__(self, spec: str) -> str:
-        if math.isnan(self.low):
+        if not self.low < self.high:
             return format(self.mean, spec)
         return f"{self.mean:{spec}} ({self.low:{spec}} to {self.high:{spec}})"
 

@@ -28,12 +28,18 @@ LIVE = 0  # the copy of L̂ that learns; copies 1 and 2 hold snapshots
 
 
 @_jit.inline
+def confidence(arms: int, horizon: int) -> float:
+    """The proof's logarithmic term ι."""
+    return 2 * math.log(8.0 * arms * horizon * horizon)
+
+
+@_jit.inline
 def constants(arms: int, alpha: int, horizon: int, theory: bool) -> tuple[int, float, float]:
     """The epoch length L, the implicit exploration γ and the learning rate η."""
     scale = math.sqrt(alpha * float(horizon) / maths.log_arms(arms))
     if not theory:
         return 2 * max(1, int(scale / 8 + 0.5)), 0.5 / scale, 1 / scale
-    iota = 2 * math.log(8.0 * arms * horizon * horizon)
+    iota = confidence(arms, horizon)
     length = 2 * max(1, int(math.sqrt(iota) * scale / 2 + 0.5))
     gamma = 16 * iota / length
     # The first term is the paper's η, and the second is the bound that its Lemma 10 needs.

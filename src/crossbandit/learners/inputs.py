@@ -17,6 +17,7 @@ from crossbandit.learners.tickets import Floats, Mask
 LARGEST = 1e100  # for a feature or a coefficient, so that no sum of their products overflows
 SLACK = 1e-6  # for a loss computed from features, which rounding may have put just outside [0, 1]
 BAD_CONTEXT, NO_ARM = -1, -2
+_BOOL = np.dtype(bool)
 
 
 class Guarded(NamedTuple):
@@ -79,6 +80,13 @@ def as_floats(name: str, values: ArrayLike) -> Floats:
 
 def as_mask(available: Any, arms: int) -> Mask:
     """From a flag for each arm, or from the indices of the available arms."""
+    if (
+        type(available) is np.ndarray
+        and available.dtype is _BOOL
+        and available.strides == (1,)
+        and len(available) == arms
+    ):
+        return available
     try:
         given = np.asarray(available if isinstance(available, np.ndarray) else list(available))
     except (TypeError, ValueError):

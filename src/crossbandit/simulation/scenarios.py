@@ -1,13 +1,17 @@
 """Ready-made environments. `seed` fixes the instance, such as which arms are best; a run's own seed fixes its noise."""
 
+import zipfile
+import zlib
+
 import numpy as np
 
 from crossbandit import draws
 from crossbandit.errors import InputError
+from crossbandit.files import PathLike
 from crossbandit.graphs.graph import FeedbackGraph, whole_number
 from crossbandit.learners.sums import table
 from crossbandit.learners.tickets import Floats
-from crossbandit.simulation.synthetic import Auction, Bernoulli
+from crossbandit.simulation.synthetic import Auction, Bernoulli, Recorded
 
 
 def gaps(graph: FeedbackGraph, contexts: int = 16, gap: float = 0.2, seed: int = 0) -> Bernoulli:
@@ -78,6 +82,21 @@ def mixed(seed: int = 0) -> Bernoulli:
         awake=generator.uniform(0.05, 1, arms) if generator.random() < 0.4 else 1.0,
         noise=generator.random() < 0.7,
     )
+
+
+def recorded(graph: FeedbackGraph, path: PathLike) -> Recorded:
+    """From a `numpy.savez` file of `Recorded`'s arguments. An `adjacency` in the file takes the place of `graph`."""
+    try:
+        with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            arrays = dict(archive)
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} is not a .npz file of arrays: {error}") from None
+    if "losses" not in arrays or arrays.keys() - {"losses", "contexts", "features", "available", "adjacency"}:
+        raise InputError(
+            f"{path} must hold losses, and may hold contexts, features, available and adjacency. "
+            f"Arrays found: {', '.join(arrays)}"
+        )
+    return Recorded(FeedbackGraph(arrays.pop("adjacency", graph.adjacency)), **arrays)
 
 
 SCENARIOS = {
