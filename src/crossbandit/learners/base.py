@@ -75,10 +75,12 @@ class Learner(checkpoint.Saveable):
     Any number of threads may share a learner, since each call does its work in one step that holds the GIL.
     """
 
-    def __init__(self, graph: FeedbackGraph, contexts: Contexts, state: State, settings: dict[str, Any]) -> None:
+    def __init__(
+        self, graph: FeedbackGraph, contexts: Contexts, state: State, settings: dict[str, Any], ticket_tail: int = 0
+    ) -> None:
         self.graph, self.contexts, self.state, self._settings = graph, contexts, state, settings
         self._tabular = contexts.tabular
-        self._ticket_width = contexts.ticket_width(graph.arms)
+        self.ticket_width = contexts.ticket_width(graph.arms) + ticket_tail
         self._loss_strides = (8 * contexts.width, 8)
         self._every_arm, self._index = np.ones(graph.arms, bool), np.zeros(1)
         self._revealed = [state.graph.targets[state.graph.span(arm)] for arm in range(graph.arms)]
@@ -88,7 +90,7 @@ class Learner(checkpoint.Saveable):
     def choose(self, context: int | ArrayLike, available: ArrayLike | None = None) -> IssuedDecision:
         """Pick an arm for a table index or a feature vector. `available` is a boolean mask, or a list of arms."""
         mask = self._every_arm if available is None else inputs.as_mask(available, self.graph.arms)
-        ticket = empty(self._ticket_width)
+        ticket = empty(self.ticket_width)
         if self._tabular:
             try:
                 arm = self._choose(operator.index(context), self._index, mask, ticket)  # type: ignore[arg-type]
@@ -160,6 +162,8 @@ class Learner(checkpoint.Saveable):
         learner.state.check()
         if not all(np.isfinite(array).all() for array in arrays.values() if array.dtype == _FLOAT):
             raise ValueError("it holds a number that is not finite")
+        if not all(0 <= number < np.inf for number in arrays["clock"].item()):
+            raise ValueError("its clock holds a number that is negative or not finite")
         return learner
 
     def __repr__(self) -> str:

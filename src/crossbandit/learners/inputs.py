@@ -123,7 +123,7 @@ def losses_fault(contexts: Contexts, context: Floats, revealed: NDArray[np.int64
     for row, column in np.argwhere(~(np.abs(losses) <= LARGEST))[:1]:
         cause = "NaN" if np.isnan(losses[row, column]) else f"{losses[row, column]}, far outside [0, 1]"
         return InputError(f"losses[{row}, {column}], for arm {revealed[row]}, is {cause}")
-    values = losses if contexts.tabular else (losses @ context)[:, None]
+    values = losses if contexts.tabular else (losses @ context[: contexts.width])[:, None]
     row, column = np.unravel_index(np.maximum(-values, values - 1).argmax(), values.shape)
     where = f"context {column}" if contexts.tabular else "the context played"
     return InputError(f"the loss of arm {revealed[row]} in {where} is {values[row, column]}, outside [0, 1]")

@@ -5,7 +5,7 @@
     L̂(·, a) += weights[a] · ℓ(·, a)    for each revealed arm a
     L̂(·, SHIFTED_ARM) += SHIFT
 
-After the header come the K probabilities of play, the K weights, and the context.
+After the header come the K probabilities of play, the K weights, the context, and any tail that a learner adds.
 """
 
 import numpy as np
@@ -27,7 +27,7 @@ def width(arms: int, context_width: int) -> int:
 
 @_jit.inline
 def parts(ticket: Floats, arms: int) -> tuple[Floats, Floats, Floats]:
-    """Views of the probabilities, the weights and the context."""
+    """Views of the probabilities, the weights, and the rest, which starts with the context."""
     return ticket[HEADER : HEADER + arms], ticket[HEADER + arms : HEADER + 2 * arms], ticket[HEADER + 2 * arms :]
 
 

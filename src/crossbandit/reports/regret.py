@@ -16,7 +16,7 @@ from crossbandit.reports.style import COLOURS, panels
 
 # The usual learners keep their colours from plot to plot.
 _USUAL = {"epoch": 0, "adaptive": 1, "schneider-zimmert": 2, "per-context": 3, "uniform": 7}
-_DASHES = ("-", "--", ":", "-.")
+_DASHES = ("-", "-", "--", ":", "-.")
 _PLAIN = FuncFormatter(lambda value, _: f"{value:,.10g}")
 
 
@@ -47,8 +47,9 @@ def draw(charts: Sequence[Chart]) -> Figure:
         for name, points in chart.series.items():
             lap, colour = divmod(_USUAL[name] if name in _USUAL else next(spare), len(COLOURS))
             x, (mean, low, high) = list(points), np.array(list(points.values())).T
+            dashes = _DASHES[(lap + colour) % len(_DASHES)]  # so that a line shows through one that lies on it
             marker = "o" if len(x) < 12 else ""
-            lines += axes.plot(x, mean, color=COLOURS[colour], linestyle=_DASHES[lap % 4], marker=marker, markersize=4)
+            lines += axes.plot(x, mean, color=COLOURS[colour], linestyle=dashes, marker=marker, markersize=4)
             if "y" in chart.logarithmic:
                 low = np.maximum(low, mean / 10)  # an interval that reaches 0 would run off the axis
             axes.fill_between(x, low, high, color=COLOURS[colour], alpha=0.2, linewidth=0)

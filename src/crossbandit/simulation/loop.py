@@ -55,7 +55,7 @@ def play(learner: Any, environment: Environment, block: Block) -> Arms:
         raise InputError(f"{learner} does not fit {environment}")
     if (learner.graph.adjacency > environment.graph.adjacency).any():
         raise InputError("the learner's graph has edges that the environment's lacks")
-    _play_compiled(learner.state, block, np.empty(space.ticket_width(len(losses))), losses, arms)
+    _play_compiled(learner.state, block, np.empty(learner.ticket_width), losses, arms)
     return arms
 
 

@@ -1,0 +1,162 @@
+"""The general learners' speed through each interface, beside a peer or a floor.
+
+python benchmarks/learners.py [--quick]    (needs the `peers` extra)
+"""
+
+import itertools
+import os
+import subprocess
+import sys
+import tempfile
+import timeit
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from river import bandit
+
+import crossbandit as cb
+from crossbandit.cli.console import print_table
+from crossbandit.simulation import loop, scenarios
+
+Row = tuple[str, float, str, float]
+Graph = cb.FeedbackGraph
+
+RIVER = "river's EpsilonGreedy, pull and update"
+LEARNERS = {
+    "AdaptiveLearner": cb.AdaptiveLearner,
+    "EpochLearner": partial(cb.EpochLearner, horizon=10**6),
+    "CrossLearningUCB": cb.CrossLearningUCB,
+}
+
+
+def rows(quick: bool) -> Iterator[Row]:
+    """(what was timed, our seconds, the peer or floor, its seconds)"""
+    yield from python_rounds(quick)
+    yield from tables(quick)
+    yield from compiled_loop(quick)
+    yield from checkpoints(quick)
+    yield from command_line(quick)
+
+
+def best(*calls: Callable[[], object], repeat: int = 25) -> list[float]:
+    """Each call's least time. They take turns, so that a busy machine slows them alike."""
+    timers = [timeit.Timer(call) for call in calls]
+    numbers = [int(0.004 / min(timer.repeat(2, 1))) + 1 for timer in timers]
+    times = [[timer.timeit(n) / n for timer, n in zip(timers, numbers, strict=True)] for _ in range(repeat)]
+    return np.min(times, axis=0).tolist()
+
+
+def our_round(learner: cb.AdaptiveLearner, context: object, width: int, scale: float) -> Callable[[], None]:
+    losses = np.random.default_rng(0).random((learner.graph.arms, width)) * scale
+    by_arm = [losses[learner.graph.revealed(arm)] for arm in range(learner.graph.arms)]
+
+    def play() -> None:
+        decision = learner.choose(context)
+        learner.learn(decision, by_arm[decision.arm])
+
+    return play
+
+
+def river_round(arms: int) -> Callable[[], None]:
+    policy, names, rewards = bandit.EpsilonGreedy(0.1, seed=0), list(range(arms)), np.linspace(0, 1, arms).tolist()
+
+    def play() -> None:
+        arm = policy.pull(names)
+        policy.update(arm, rewards[arm])
+
+    return play
+
+
+def graphs(arms: int) -> dict[str, cb.FeedbackGraph]:
+    return {
+        "cliques": Graph.cliques(arms, min(arms, 4)),
+        "ordered": Graph.ordered_up(arms),
+        "dense": Graph.random(arms, 0.5),
+    }
+
+
+def python_rounds(quick: bool) -> Iterator[Row]:
+    context = np.array([1, 0.4])
+    everyone = LEARNERS | {"UniformLearner": cb.UniformLearner}
+    everyone["KnownDistributionLearner, 2 contexts"] = lambda graph, features: cb.KnownDistributionLearner(
+        graph, context_probabilities=[0.5, 0.5], features=[context, [1, 0.9]], horizon=10**6
+    )
+    for arms in (16, 1024) if quick else (2, 16, 128, 1024):
+        for (shape, graph), (name, maker) in itertools.product(graphs(arms).items(), everyone.items()):
+            if name in ("AdaptiveLearner", "EpochLearner") or (arms, shape) == (16, "cliques"):
+                ours, peer = best(our_round(maker(graph, features=2), context, 2, 0.5), river_round(arms))
+                yield f"{name}: choose and learn, {arms:,} arms, {shape}, 2 features", ours, RIVER, peer
+
+
+def tables(quick: bool) -> Iterator[Row]:
+    graph = Graph.cliques(32, 4)
+    for contexts in (1000, 100_000) if quick else (1, 1000, 10_000, 100_000):
+        block, sums = np.random.default_rng(0).random((8, contexts)), np.zeros((8, contexts))
+        for name, maker in (LEARNERS | {"PerContextLearner": cb.PerContextLearner}).items():
+            learner, tiny = maker(graph, contexts=contexts), maker(graph, contexts=1)
+            whole, floor = best(our_round(learner, 0, contexts, 1), partial(np.add, sums, block, out=sums))
+            yield f"{name}: choose and learn, {contexts:,} contexts", whole, "NumPy adding the block in place", floor
+            if contexts == 100_000:
+                ours, floor = best(scattered_choices(learner, contexts), scattered_choices(tiny, 1))
+                yield f"{name}: choose, {contexts:,} contexts", ours, "the same with 1 context", floor
+
+
+def scattered_choices(learner: cb.AdaptiveLearner, contexts: int) -> Callable[[], object]:
+    indices = itertools.cycle(np.random.default_rng(0).integers(contexts, size=100_000).tolist())
+    return lambda: learner.choose(next(indices))
+
+
+def compiled_loop(quick: bool) -> Iterator[Row]:
+    for arms in (32,) if quick else (2, 32, 1024):
+        rounds = 2**22 // max(arms, 32)
+        for (shape, graph), (name, maker) in itertools.product(graphs(arms).items(), LEARNERS.items()):
+            run = partial(_run, maker, scenarios.continuous(graph, features=2), rounds)
+            ours, peer = best(run, river_round(arms), repeat=3)
+            yield f"{name}: a compiled round, {arms:,} arms, {shape}, 2 features", ours / rounds, RIVER, peer
+    world = scenarios.continuous(Graph.cliques(32, 4), features=2)
+    sweeps = [partial(cb.simulate, world, ["epoch"], horizon=2**18, seeds=8, threads=threads) for threads in (2, 1)]
+    two, one = best(*sweeps, repeat=3)
+    yield "simulate: 8 seeds of 262,144 rounds on two threads", two, "one thread", one
+
+
+def _run(maker: Callable[..., object], world: scenarios.Bernoulli, rounds: int) -> None:
+    loop.run(maker(world.graph, features=2), world, rounds)
+
+
+def checkpoints(quick: bool) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        saved, plain = Path(folder, "learner.npz"), Path(folder, "plain")
+        for contexts in (100_000,) if quick else (1000, 100_000):
+            learner = cb.AdaptiveLearner(Graph.cliques(32, 4), contexts=contexts)
+            learner.save(saved)
+            ours, floor = best(partial(learner.save, saved), partial(_write, plain, saved.read_bytes()), repeat=5)
+            yield f"AdaptiveLearner: save, {contexts:,} contexts", ours, "writing and syncing the bytes", floor
+            ours, floor = best(partial(cb.load, saved), plain.read_bytes, repeat=5)
+            yield f"AdaptiveLearner: load, {contexts:,} contexts", ours, "reading the bytes", floor
+
+
+def _write(path: Path, data: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(data)
+        os.fsync(file.fileno())
+
+
+def command_line(quick: bool) -> Iterator[Row]:
+    def python(*arguments: str) -> Callable[[], object]:
+        return partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True)
+
+    for command in ("graph random --arms 1024 --density 0.5", "simulate")[quick:]:
+        ours, floor = best(python("-m", "crossbandit", *command.split()), python("-c", "import numba"), repeat=2)
+        yield f"crossbandit {command}", ours, "importing Numba", floor
+
+
+if __name__ == "__main__":
+    print_table(
+        ["what", "µs", "beside", "its µs", "ratio"],
+        [
+            [what, f"{ours * 1e6:,.2f}", peer, f"{theirs * 1e6:,.2f}", f"{ours / theirs:.2f}"]
+            for what, ours, peer, theirs in rows("--quick" in sys.argv)
+        ],
+    )

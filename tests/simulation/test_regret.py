@@ -1,0 +1,80 @@
+"""The regret that the learners must keep to, on the instances that are known to be hard."""
+
+import math
+
+import numpy as np
+import pytest
+
+from crossbandit import FeedbackGraph, simulate
+from crossbandit.learners.epoch import constants
+from crossbandit.simulation import Bernoulli, scenarios
+
+CLIQUES = FeedbackGraph.cliques(32, 4)
+
+
+def scaled(world, learner, horizon, seeds=3):
+    """Mean regret in units of √(αT ln K)."""
+    regret = simulate(world, [learner], horizon=horizon, seeds=seeds).regret(learner).mean
+    return regret / math.sqrt(world.graph.independence_number * horizon * math.log(world.graph.arms))
+
+
+def test_both_kinds_of_feedback_beat_either_alone():
+    world = scenarios.gaps(CLIQUES, 64, 0.2)
+    together = scaled(world, "epoch", 2**16, seeds=10)
+    assert together < 1.5
+    assert min(scaled(world, rival, 2**16) for rival in ("per-context", "schneider-zimmert")) > 3 * together
+
+
+def test_regret_does_not_depend_on_the_number_of_contexts():
+    regrets = [scaled(scenarios.gaps(CLIQUES, contexts, 0.2), "epoch", 2**14) for contexts in (16, 256, 4096)]
+    assert max(regrets) <= 1.2 * min(regrets)
+
+
+def test_the_adaptive_learners_worst_case_over_gaps():
+    worlds = [scenarios.gaps(CLIQUES, 16, 0.4 / 2**halvings) for halvings in range(6)]
+    adaptive, epoch = (max(scaled(world, learner, 2**14) for world in worlds) for learner in ("adaptive", "epoch"))
+    assert adaptive <= min(0.7, epoch / 2)
+
+
+@pytest.mark.parametrize("learner", ["epoch", "known"])
+@pytest.mark.parametrize("horizon", [2**14, 2**17])
+def test_the_loopless_trap(learner, horizon):
+    assert max(scaled(scenarios.trap(turns_bad), learner, horizon) for turns_bad in (True, False)) < 3
+    uncorrected = simulate(scenarios.trap(), [f"{learner}-uncorrected"], horizon=horizon, seeds=3)
+    assert uncorrected.summary[0]["regret"] > 0.14 * horizon
+
+
+def hard_instances(horizon):
+    two = FeedbackGraph.bandit(2)
+    rare = 4 / constants(2, 2, horizon, False)[0]
+    return {
+        "a rare context": Bernoulli(
+            two, [[[0, 0.7], [1, 0.5]], [[0, 0.1], [1, 0.9]]], context_probabilities=[rare, 1 - rare]
+        ),
+        "a stalled variance": Bernoulli(two, [[0, 0.5], [1, 0.9]], context_probabilities=[0.95, 0.05]),
+        "a perfect loopless arm": Bernoulli(FeedbackGraph.random(3, 1, loopless=1), [[0], [0.5], [0.9]], noise=False),
+        "high loopless losses": Bernoulli(FeedbackGraph.loopless(4), [[0.9], [1], [1], [1]], noise=False),
+        "a loopless favourite": scenarios.trap(turns_bad=False),
+        "a bad arm seldom awake": Bernoulli(two, [[0.4], [0.8]], awake=[1, 0.1]),
+    }
+
+
+@pytest.mark.parametrize("name", hard_instances(2**18))
+def test_instances_that_break_simpler_rules(name):
+    world = hard_instances(2**18)[name]
+    assert scaled(world, "adaptive", 2**18, seeds=2) < 1
+    for learner in ("epoch", "known", "per-context", *(["ucb"] if len(world.means) == 1 else [])):
+        assert scaled(world, learner, 2**18, seeds=2) < 3
+
+
+def test_rare_rewards_do_not_drown_in_the_noise_of_losses_near_one():
+    clicks = Bernoulli(CLIQUES, 1 - np.random.default_rng(0).uniform(0.01, 0.06, (32, 8)))
+    assert scaled(clicks, "adaptive", 100_000) < 0.16  # 0.23 without the control variate
+
+
+def test_random_instances():
+    for seed in range(200):
+        world = scenarios.mixed(seed)
+        adaptive, epoch = (scaled(world, learner, 2**12, seeds=1) for learner in ("adaptive", "epoch"))
+        assert adaptive <= 1 + max(0, epoch), seed
+        assert epoch < 5, seed

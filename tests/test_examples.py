@@ -1,0 +1,28 @@
+import runpy
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def figures(capsys):
+    def run(name):
+        runpy.run_path(Path(__file__).parents[1] / "examples" / name)
+        return [float(line.split()[-1].replace(",", "")) for line in capsys.readouterr().out.splitlines()]
+
+    return run
+
+
+def test_stocking_gets_most_of_the_way_to_the_best_level(figures):
+    ours, best, blind = figures("stocking.py")
+    assert ours - blind > 0.6 * (best - blind)
+
+
+def test_sleeping_arms_come_close_to_the_best_free_courier(figures):
+    ours, best, blind = figures("sleeping_arms.py")
+    assert ours - best < 0.05 * (blind - best)
+
+
+def test_fraud_review_beats_both_fixed_rules(figures):
+    ours, everything, nothing = figures("fraud_review.py")
+    assert ours < 0.85 * min(everything, nothing)
