@@ -40,22 +40,24 @@ def rows(quick: bool) -> Iterator[Row]:
     yield from command_line(quick)
 
 
-def best(*calls: Callable[[], object], repeat: int = 25) -> list[float]:
-    """Each call's least time. They take turns, so that a busy machine slows them alike."""
+def timed(*calls: Callable[[], object], repeat: int = 25) -> list[float]:
+    """Each call's median time. They take turns, so that a busy machine slows them alike."""
     timers = [timeit.Timer(call) for call in calls]
     numbers = [int(0.004 / min(timer.repeat(2, 1))) + 1 for timer in timers]
     times = [[timer.timeit(n) / n for timer, n in zip(timers, numbers, strict=True)] for _ in range(repeat)]
-    return np.min(times, axis=0).tolist()
+    return np.median(times, axis=0).tolist()
 
 
 def our_round(learner: cb.AdaptiveLearner, context: object, width: int, scale: float) -> Callable[[], None]:
     losses = np.random.default_rng(0).random((learner.graph.arms, width)) * scale
-    by_arm = [losses[learner.graph.revealed(arm)] for arm in range(learner.graph.arms)]
+    by_arm = [losses[: len(learner.graph.revealed(arm))] for arm in range(learner.graph.arms)]
 
     def play() -> None:
         decision = learner.choose(context)
         learner.learn(decision, by_arm[decision.arm])
 
+    for _ in range(1000):  # past EpochLearner's first epoch, in which it learns nothing
+        play()
     return play
 
 
@@ -86,21 +88,27 @@ def python_rounds(quick: bool) -> Iterator[Row]:
     for arms in (16, 1024) if quick else (2, 16, 128, 1024):
         for (shape, graph), (name, maker) in itertools.product(graphs(arms).items(), everyone.items()):
             if name in ("AdaptiveLearner", "EpochLearner") or (arms, shape) == (16, "cliques"):
-                ours, peer = best(our_round(maker(graph, features=2), context, 2, 0.5), river_round(arms))
+                ours, peer = timed(our_round(maker(graph, features=2), context, 2, 0.5), river_round(arms))
                 yield f"{name}: choose and learn, {arms:,} arms, {shape}, 2 features", ours, RIVER, peer
 
 
 def tables(quick: bool) -> Iterator[Row]:
     graph = Graph.cliques(32, 4)
     for contexts in (1000, 100_000) if quick else (1, 1000, 10_000, 100_000):
-        block, sums = np.random.default_rng(0).random((8, contexts)), np.zeros((8, contexts))
+        block, cliques = np.random.default_rng(0).random((8, contexts)), itertools.cycle(np.ones((4, 8, contexts)))
+        add = partial(_add_to_next, cliques, block)
         for name, maker in (LEARNERS | {"PerContextLearner": cb.PerContextLearner}).items():
             learner, tiny = maker(graph, contexts=contexts), maker(graph, contexts=1)
-            whole, floor = best(our_round(learner, 0, contexts, 1), partial(np.add, sums, block, out=sums))
-            yield f"{name}: choose and learn, {contexts:,} contexts", whole, "NumPy adding the block in place", floor
+            whole, choice, floor = timed(our_round(learner, 0, contexts, 1), partial(learner.choose, 0), add)
+            yield f"{name}: learn, {contexts:,} contexts", whole - choice, "NumPy adding the block in place", floor
             if contexts == 100_000:
-                ours, floor = best(scattered_choices(learner, contexts), scattered_choices(tiny, 1))
+                ours, floor = timed(scattered_choices(learner, contexts), scattered_choices(tiny, 1))
                 yield f"{name}: choose, {contexts:,} contexts", ours, "the same with 1 context", floor
+
+
+def _add_to_next(cliques: Iterator[np.ndarray], block: np.ndarray) -> None:
+    sums = next(cliques)
+    sums += block
 
 
 def scattered_choices(learner: cb.AdaptiveLearner, contexts: int) -> Callable[[], object]:
@@ -113,11 +121,11 @@ def compiled_loop(quick: bool) -> Iterator[Row]:
         rounds = 2**22 // max(arms, 32)
         for (shape, graph), (name, maker) in itertools.product(graphs(arms).items(), LEARNERS.items()):
             run = partial(_run, maker, scenarios.continuous(graph, features=2), rounds)
-            ours, peer = best(run, river_round(arms), repeat=3)
+            ours, peer = timed(run, river_round(arms), repeat=3)
             yield f"{name}: a compiled round, {arms:,} arms, {shape}, 2 features", ours / rounds, RIVER, peer
     world = scenarios.continuous(Graph.cliques(32, 4), features=2)
     sweeps = [partial(cb.simulate, world, ["epoch"], horizon=2**18, seeds=8, threads=threads) for threads in (2, 1)]
-    two, one = best(*sweeps, repeat=3)
+    two, one = timed(*sweeps, repeat=3)
     yield "simulate: 8 seeds of 262,144 rounds on two threads", two, "one thread", one
 
 
@@ -131,9 +139,9 @@ def checkpoints(quick: bool) -> Iterator[Row]:
         for contexts in (100_000,) if quick else (1000, 100_000):
             learner = cb.AdaptiveLearner(Graph.cliques(32, 4), contexts=contexts)
             learner.save(saved)
-            ours, floor = best(partial(learner.save, saved), partial(_write, plain, saved.read_bytes()), repeat=5)
+            ours, floor = timed(partial(learner.save, saved), partial(_write, plain, saved.read_bytes()), repeat=5)
             yield f"AdaptiveLearner: save, {contexts:,} contexts", ours, "writing and syncing the bytes", floor
-            ours, floor = best(partial(cb.load, saved), plain.read_bytes, repeat=5)
+            ours, floor = timed(partial(cb.load, saved), plain.read_bytes, repeat=5)
             yield f"AdaptiveLearner: load, {contexts:,} contexts", ours, "reading the bytes", floor
 
 
@@ -148,7 +156,7 @@ def command_line(quick: bool) -> Iterator[Row]:
         return partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True)
 
     for command in ("graph random --arms 1024 --density 0.5", "simulate")[quick:]:
-        ours, floor = best(python("-m", "crossbandit", *command.split()), python("-c", "import numba"), repeat=2)
+        ours, floor = timed(python("-m", "crossbandit", *command.split()), python("-c", "import numba"), repeat=2)
         yield f"crossbandit {command}", ours, "importing Numba", floor
 
 

@@ -63,7 +63,8 @@ def hard_instances(horizon):
 def test_instances_that_break_simpler_rules(name):
     world = hard_instances(2**18)[name]
     assert scaled(world, "adaptive", 2**18, seeds=2) < 1
-    for learner in ("epoch", "known", "per-context", *(["ucb"] if len(world.means) == 1 else [])):
+    # UCB needs i.i.d. losses, and Algorithm 1's bound is on a mean that takes many seeds to see when a context is rare.
+    for learner in ("epoch", "per-context", *(["ucb", "known"] if name != "a rare context" else [])):
         assert scaled(world, learner, 2**18, seeds=2) < 3
 
 

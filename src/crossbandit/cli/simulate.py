@@ -12,6 +12,7 @@ import typer
 from crossbandit.cli.console import print_table, progress
 from crossbandit.cli.graph import GRAPHS, Arms, Density, Groups, SelfLoops, Undirected
 from crossbandit.errors import InputError
+from crossbandit.files import check_outputs
 
 if TYPE_CHECKING:
     from crossbandit.graphs import FeedbackGraph
@@ -58,7 +59,8 @@ def simulate(
     if horizon is None:
         horizon = len(world.losses) if isinstance(world, Recorded) else 10_000
 
-    # The outputs are opened first, so that a bad path does not waste a long run.
+    check_outputs([out, plot], [environment, graph])
+    # The outputs are opened first, so that an unknown format does not waste a long run.
     with ExitStack() as stack:
         if out:
             from crossbandit.tables import writing

@@ -78,7 +78,7 @@ class Results:
         ]
 
     def chart(self) -> Chart:
-        """The curves, as `crossbandit.plot` draws them."""
+        """The curves, as `reports.regret.plot` draws them."""
         alone = len({environment for environment, _ in self.regrets}) == 1
         series = {
             learner if alone else f"{environment}, {learner}": dict(

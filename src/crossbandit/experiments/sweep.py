@@ -1,5 +1,6 @@
 """One function over many settings: on this machine's cores or on a Dask cluster, and resumable."""
 
+import itertools
 import os
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -90,11 +91,19 @@ def _as_they_finish(executor: Executor, calls: Mapping[int, Callable[[], Result]
 
 
 def _on_threads(calls: Mapping[int, Callable[[], Result]], threads: int | None) -> Iterator[tuple[int, Result]]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    if len(calls) == 1 or (threads or cores) == 1:  # in this thread, where Ctrl-C reaches it
+    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
+    threads = threads or len(cores) or os.cpu_count()
+    if len(calls) == 1 or threads == 1:  # in this thread, where Ctrl-C reaches it
         yield from ((index, call()) for index, call in calls.items())
         return
-    with ThreadPoolExecutor(threads or cores) as executor:
+    turns = itertools.cycle(cores)
+
+    def spread() -> None:
+        # Linux can leave new threads on one core for a second or more. This moves each, and then frees it again.
+        os.sched_setaffinity(0, {next(turns)})
+        os.sched_setaffinity(0, cores)
+
+    with ThreadPoolExecutor(threads, initializer=spread if cores else None) as executor:
         yield from _as_they_finish(executor, calls)
 
 
