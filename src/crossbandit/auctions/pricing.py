@@ -1,0 +1,55 @@
+"""Pricing a table of requests with a saved model, which stays as it is."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from crossbandit import checkpoint
+from crossbandit.auctions.bidder import Bidder
+from crossbandit.auctions.logs import floors_in, money_in, segments_in
+from crossbandit.auctions.strategies.base import Floats
+from crossbandit.auctions.suggesting import Frozen
+from crossbandit.errors import InputError
+from crossbandit.files import PathLike
+from crossbandit.tables import Batch, Column, Source, Table
+
+
+def suggest(model: Bidder | PathLike, requests: Source, **options: Any) -> Floats:
+    """The bid for each request, or NaN for none. `options` are `value`, `floor`, `segments` and `explore`.
+
+    >>> from crossbandit import fit
+    >>> model = fit({"value": [20] * 100, "bid": [15] * 100, "won": [True] * 100, "min_to_win": [7] * 100}, tick=1)
+    >>> suggest(model, {"value": [20, 20, 20], "floor": [0, 9, 25]}).tolist()
+    [7.0, 9.0, nan]
+    """
+    return np.concatenate([np.zeros(0), *(bids for _, bids in priced(model, requests, **options))])
+
+
+def priced(
+    model: Bidder | PathLike,
+    requests: Source,
+    *,
+    value: str = "value",
+    floor: str | None = None,
+    segments: Sequence[str] | None = None,
+    explore: bool = False,
+    keep_all: bool = False,
+) -> Iterator[tuple[Batch, Floats]]:
+    """Each batch of requests with its suggested bids or, with `explore`, those that the live bidder would make."""
+    model, table = checkpoint.load_as(Bidder, model), Table(requests)
+    if not explore and np.isnan(model.win_curve(model.tick).chances).any():
+        raise InputError(f"this {model.settings['strategy']} model has no win curve: give --explore for its own bids")
+    names = model.segment_columns if segments is None else [segments] if isinstance(segments, str) else segments
+    floor = floor or ("floor" if table.has("floor") else None)
+    columns = [Column(value), *(Column(name, "text") for name in names)]
+    batches = table.batches([*columns, *([Column(floor, may_be_empty=True)] if floor else [])], keep_all=keep_all)
+    frozen, tick = Frozen(model), model.engine.tick
+    for batch in batches:
+        values, floors = money_in(batch, value, tick), floors_in(batch, floor, tick)
+        codes, paths = segments_in(batch, names)
+        if explore:
+            yield batch, frozen.bidder.bid_many(values, floors, [paths[code] for code in codes.tolist()], now=0).price
+        else:
+            numbers = frozen.numbers(paths)[codes]
+            yield batch, tick.money(frozen.bids(tick.all_ticks(values), tick.all_ticks(floors), numbers))
