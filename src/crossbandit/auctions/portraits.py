@@ -1,7 +1,6 @@
 """What a model has learned of a log's largest segments, and at which bids the log gave it nothing to go on."""
 
 from dataclasses import dataclass, fields, replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -11,13 +10,13 @@ from crossbandit.auctions.segments import Path, Segments
 from crossbandit.auctions.strategies.base import Floats
 from crossbandit.auctions.suggesting import Frozen
 
-_SAMPLED, _SEGMENTS, _BANDS, _RANGES = 100_000, 4, 9, 40
+_SAMPLED, _SEGMENTS, _BANDS, _RANGES = 100_000, 4, 18, 40
 _SETTLED = 0.95  # the fraction of auctions whose outcomes must settle a bid that nobody made, for it to be known
 
 
 @dataclass(frozen=True)
 class Band:
-    """About a ninth of a segment's auctions, with values from `least` to `most`. The rest is about the median value."""
+    """A segment's auctions with values from `least` to `most`. The rest is about the median value."""
 
     least: float
     most: float
@@ -65,12 +64,11 @@ class Sample:
 
 def _portrait(model: Frozen, segment: int, rows: Outcomes, share: float, ties: TieRule) -> Portrait:
     # A few extreme values would squeeze the rest into a corner.
-    edges = np.quantile(rows.values, np.linspace(0.01, 0.99, _BANDS + 1), method="nearest")
-    bands = [
-        _band(model, segment, rows[(least <= rows.values) & (rows.values <= most)], ties)
-        for least, most in dict.fromkeys(pairwise(edges))
-    ]
-    values, money = np.linspace(edges[0], edges[-1], 300), model.bidder.engine.tick.money
+    least, most = np.quantile(rows.values, [0.005, 0.995], method="nearest")
+    edges = np.linspace(least, most, _BANDS + 1)
+    numbers = np.where(rows.values <= most, np.searchsorted(edges[:-1], rows.values, side="right"), 0)
+    bands = [_band(model, segment, rows[numbers == number], ties) for number in np.unique(numbers[numbers > 0])]
+    values, money = np.linspace(least, most, 300), model.bidder.engine.tick.money
     suggested = model.bids(values, np.zeros(len(values)), np.full(len(values), segment))
     logged = np.column_stack([rows.values, rows.bids])[:: len(rows) // 1500 + 1]
     return Portrait(rows.paths[segment], share, bands, money(values), money(suggested), money(logged))

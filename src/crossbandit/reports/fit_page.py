@@ -61,15 +61,16 @@ def later_rows(assessment: Assessment) -> Figure:
     chances.plot(predicted, won, "o", color=COLOURS[0], markersize=4, label="later rows, with 95% intervals")
     for axis in (chances.xaxis, chances.yaxis):
         axis.set_major_formatter(PercentFormatter(1))
-    chances.legend(loc="upper left")
+    chances.legend(loc="lower right", fontsize="small")
     return figure
 
 
 def curves(portrait: Portrait) -> Figure:
     figure, (wins, bids) = panels((f"Bid {_UNIT}", "Chance of winning"), (f"Value {_UNIT}", "Bid"))
     bands = portrait.bands
-    for band, colour in zip(bands[1::3] if len(bands) > 3 else bands, COLOURS, strict=False):
-        _win_curve(wins, band, colour)
+    shown = np.unique((np.array([0.15, 0.45, 0.85]) * len(bands)).astype(int))
+    for number, colour in zip(shown, COLOURS, strict=False):
+        _win_curve(wins, bands[number], colour)
     wins.plot([], [], ":", color="black", label="the log says nothing")
     wins.plot([], [], "o", color="black", label="suggested bid")
     wins.set(ylim=(0, 1.02))
@@ -99,7 +100,7 @@ def _win_curve(axes: Axes, band: Band, colour: str) -> None:
 
 def _table(portrait: Portrait) -> list[list[str]]:
     rows = [["Value", "Median logged bid", "Suggested bid", "Bids about which the log says nothing"]]
-    for band in portrait.bands:
+    for band in portrait.bands[:: len(portrait.bands) // 10 + 1]:
         silent = ", ".join(f"{_money(low)} to {_money(high)}" for low, high in band.silent)
         rows.append([*map(_money, (band.value, band.logged, band.suggested)), silent or "none"])
     return rows
