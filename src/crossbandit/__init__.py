@@ -21,6 +21,8 @@ _HOMES = {
     "KnownDistributionLearner": "learners",
     "PerContextLearner": "learners",
     "UniformLearner": "learners",
+    "assess": "auctions.assessing",
+    "suggest": "auctions.pricing",
     "fit": "auctions.fitting",
     "merge": "auctions.merging",
     "replay": "experiments.replays",

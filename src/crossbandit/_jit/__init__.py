@@ -32,7 +32,7 @@ def inline(function: Function) -> Function:
 
 def outline(function: Function) -> Function:
     """Like `inline`, for a long function or method: it is not copied into each caller, and its sums vectorise."""
-    return _piece(function, forceinline=False, fastmath={"reassoc", "nsz"})
+    return _piece(function, forceinline=False, fastmath={"reassoc", "nsz", "contract"})
 
 
 def _piece(function: Function, **options: Any) -> Function:

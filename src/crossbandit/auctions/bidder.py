@@ -17,7 +17,7 @@ from crossbandit.auctions.books import SURPLUS, Stats, books
 from crossbandit.auctions.budget import Budget, pacer
 from crossbandit.auctions.calls import Calls
 from crossbandit.auctions.engine import BAD_MONEY, CONTRADICTION, STATUSES, Engine
-from crossbandit.auctions.ledger import WON, ledger
+from crossbandit.auctions.ledger import NO_TRIAL, WON, ledger
 from crossbandit.auctions.lineage import Lineage
 from crossbandit.auctions.money import is_number, positive, tick_of
 from crossbandit.auctions.segments import Segment, Segments, path_of
@@ -59,31 +59,23 @@ class Bidder(checkpoint.Saveable):
         max_segments: int = 250_000,
         **options: Any,
     ) -> None:
-        if silence not in ("loss", "unknown"):
-            raise InputError(f"silence must be 'loss' or 'unknown', not {silence!r}")
-        if not (is_number(holdout) and 0 <= holdout <= 1):
-            raise InputError(f"holdout must be a fraction from 0 to 1, not {holdout!r}")
-        if not isinstance(budget, Budget | None):
-            raise InputError(f"budget must be a Budget, not {budget!r}")
         self.segments = Segments(whole_number("max_segments", max_segments, least=0, most=10**7))
         size, parents = tick_of(tick), self.segments.parents
         chosen = strategies.build(strategy, options, size, parents, seed)
         self.engine = Engine(
             tick=size,
             key=draws.stream(seed, "bidder"),
-            expire_after=positive("expire_after", expire_after),
-            silence_is_loss=silence == "loss",
-            holdout=float(holdout),
             teacher=teacher(chosen),
             ledger=ledger(whole_number("max_pending", max_pending, most=10**8), chosen.note_width()),
             books=books(positive("price_per", price_per)),
-            pacer=pacer(budget),
+            pacer=pacer(budget, 0.0),
+            **_terms(expire_after, silence, holdout),
         )
         self._options = options
         given = {"seed": seed, "strategy": strategy, "price_per": price_per, "expire_after": expire_after}
         given |= {"silence": silence, "holdout": holdout, "max_pending": max_pending, "max_segments": max_segments}
         self.tick, self.budget = float(size.money(1)), budget
-        self.settings = {name: np.asarray(value).item() for name, value in (given | options).items()}
+        self.settings = _plain(given | options)
         self.segment_columns: list[str] = []  # of the log that it was fitted on, if any
         self.lineage = Lineage()
         self.lock = threading.Lock()
@@ -97,27 +89,28 @@ class Bidder(checkpoint.Saveable):
         segment: Segment = None,
         *,
         baseline: float | None = None,
+        sent: float | None = None,
         now: float | None = None,
     ) -> Bid | None:
         """What to bid for something worth `value`, or None for no bid.
 
         With `baseline`, the bid that the caller would have made, a fraction `holdout` of auctions use that instead.
+        `sent` is for replaying a journal: it is the price that was really bid, or 0 for none, and it stands.
         """
-        if baseline is None:
-            baseline = _NAN
-        elif not (is_number(baseline) and self.engine.tick.holds(float(baseline))):
-            raise self.engine.tick.refuse("baseline", baseline)
+        baseline = _NAN if baseline is None else self._money("baseline", baseline)
+        sent = _NAN if sent is None else self._money("sent", sent)
         clock = time() + self._clock_offset if now is None else self._set_clock(now)
         with self.lock:
             try:
-                made = self.calls.bid(value, floor, self.segments.numbers[segment], baseline, clock)
+                made = self.calls.bid(value, floor, self.segments.numbers[segment], baseline, sent, clock)
             except _UNREADABLE:
-                self._check_money(value=value, floor=floor or 0.0)
-                made = self.calls.bid(value, floor or 0.0, self.segments.number(segment), baseline, clock)
+                value, floor = self._money("value", value), self._money("floor", floor or 0.0)
+                made = self.calls.bid(value, floor, self.segments.number(segment), baseline, sent, clock)
         if made[0] > 0:
             return _new(Bid, made)
         if made[0] == BAD_MONEY:
-            self._check_money(value=value, floor=floor)
+            self._money("value", value)
+            self._money("floor", floor)
         return None
 
     def observe(
@@ -143,7 +136,7 @@ class Bidder(checkpoint.Saveable):
     def bill(self, bid: Bid | int, price: float, *, now: float | None = None) -> str:
         """Book what a win really cost, in place of its bid. Returns what `observe` does."""
         bid_id = bid.id if isinstance(bid, Bid) else bid
-        self._check_money(price=price)
+        price = self._money("price", price)
         clock = time() + self._clock_offset if now is None else self._set_clock(now)
         try:
             with self.lock:
@@ -161,6 +154,7 @@ class Bidder(checkpoint.Saveable):
         segments: Segment | Sequence[Segment] = None,
         *,
         baselines: ArrayLike | None = None,
+        sent: ArrayLike | None = None,
         now: float | None = None,
     ) -> Bids:
         """`bid` for each value. `segments` is one for all, or a list. A baseline of NaN or None is no baseline."""
@@ -168,11 +162,12 @@ class Bidder(checkpoint.Saveable):
         values = as_money(tick, "values", values, None)
         floors = as_money(tick, "floors", floors, len(values))
         baselines = as_money(tick, "baselines", baselines, len(values), optional=True)
+        sent = as_money(tick, "sent", sent, len(values), optional=True)
         clock = time() + self._clock_offset if now is None else self._set_clock(now)
         bids = Bids(np.empty(len(values), np.int64), np.empty(len(values)))
         with self.lock:
             numbers = self.segments.spread(segments, len(values))
-            self.calls.bid_many(values, floors, numbers, baselines, clock, bids.id, bids.price)
+            self.calls.bid_many(values, floors, numbers, baselines, sent, clock, bids.id, bids.price)
         return bids
 
     def observe_many(
@@ -203,14 +198,14 @@ class Bidder(checkpoint.Saveable):
     def win_curve(self, value: float, segment: Segment = None, prices: ArrayLike | None = None) -> WinCurve:
         """The learned chance of winning at each of `prices`: by default, up to 200 ticks spread from 0 to `value`."""
         tick = self.engine.tick
-        self._check_money(value=value)
+        value = self._money("value", value)
         if prices is None:
             prices = tick.money(np.unique(np.linspace(0, math.floor(tick.ticks(value)), 201).round()))
         prices = as_money(tick, "prices", prices, None)
         chances = np.empty(len(prices))
         with self.lock:
             numbers = np.full(len(prices), self.segments.known(path_of(segment)))
-            self.calls.chances(np.full(len(prices), float(value)), numbers, prices, chances)
+            self.calls.chances(np.full(len(prices), value), numbers, prices, chances)
         return WinCurve(prices, chances)
 
     def stats(self) -> Stats:
@@ -226,6 +221,23 @@ class Bidder(checkpoint.Saveable):
                 ties_lose=bool(engine.teacher.tie_step()),
                 gain=engine.books.gain(),
             )
+
+    def configure(self, **changes: Any) -> None:
+        """Change `budget`, `holdout`, `expire_after` or `silence`, and keep all else.
+
+        A budget counts spend from now on, and a new holdout starts the comparison afresh.
+        """
+        with self.lock:
+            engine, budget = self.engine, changes.get("budget", self.budget)
+            terms = {name: changes.get(name, self.settings[name]) for name in ("expire_after", "silence", "holdout")}
+            if fixed := changes.keys() - {"budget", *terms}:
+                raise InputError(f"{', '.join(sorted(fixed))} cannot be changed")
+            paced = pacer(budget, engine.books.totals[0].spend) if "budget" in changes else engine.pacer
+            self.engine = engine._replace(pacer=paced, **_terms(**terms))
+            if self.engine.holdout != engine.holdout:
+                engine.books.restart_comparison()
+                engine.ledger.in_use().entries["side"] = NO_TRIAL
+            self.settings, self.budget, self.calls = self.settings | _plain(terms), budget, Calls(self.engine)
 
     def adopt(self, model: "Bidder") -> None:
         """Replace what this bidder has learned with what `model` has. Bids in flight, budget and totals stay."""
@@ -280,15 +292,15 @@ class Bidder(checkpoint.Saveable):
         self._clock_offset = float(now) - time()
         return now
 
-    def _check_money(self, **amounts: Any) -> None:
-        for name, money in amounts.items():
-            if not (is_number(money) and self.engine.tick.holds(float(money))):
-                raise self.engine.tick.refuse(name, money) from None
+    def _money(self, name: str, money: Any) -> float:
+        if not (is_number(money) and self.engine.tick.holds(float(money))):
+            raise self.engine.tick.refuse(name, money) from None
+        return float(money)
 
     def _refusal(self, status: int, bid_id: Any, won: Any, min_to_win: Any) -> InputError:
         if not isinstance(won, Hashable) or won not in RESULTS:
             return InputError(f"won must be True, False or None, not {won!r}")
-        self._check_money(min_to_win=0.0 if min_to_win is None else min_to_win)
+        self._money("min_to_win", 0.0 if min_to_win is None else min_to_win)
         if status == CONTRADICTION:
             cause = "won, so it cannot be above" if won else "lost, so it cannot be below"
             return InputError(f"min_to_win {min_to_win} contradicts the outcome: the bid {cause} the bid's price")
@@ -318,5 +330,20 @@ class Bidder(checkpoint.Saveable):
         return bidder
 
 
+def _plain(settings: dict[str, Any]) -> dict[str, Any]:
+    """With NumPy's numbers as Python's, which JSON can hold."""
+    return {name: np.asarray(value).item() for name, value in settings.items()}
+
+
+def _terms(expire_after: float, silence: str, holdout: float) -> dict[str, Any]:
+    if silence not in ("loss", "unknown"):
+        raise InputError(f"silence must be 'loss' or 'unknown', not {silence!r}")
+    if not (is_number(holdout) and 0 <= holdout <= 1):
+        raise InputError(f"holdout must be a fraction from 0 to 1, not {holdout!r}")
+    expire_after = positive("expire_after", expire_after)
+    return {"expire_after": expire_after, "silence_is_loss": silence == "loss", "holdout": float(holdout)}
+
+
 def _copied(state: Any) -> checkpoint.Arrays:
-    return {name: array.copy() for name, array in checkpoint.arrays_of(state).items()}
+    # As bytes, because NumPy copies records field by field.
+    return {name: a.view(np.uint8).copy().view(a.dtype) for name, a in checkpoint.arrays_of(state).items()}

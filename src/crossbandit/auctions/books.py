@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
-from crossbandit.auctions.ledger import BASELINE, OURS
+from crossbandit.auctions.ledger import BASELINE, NO_TRIAL, OURS
 from crossbandit.auctions.strategies.base import Floats
 from crossbandit.learners.base import record
 
@@ -56,12 +56,6 @@ class Books(NamedTuple):
         self.totals[0].auctions += 1
         self.sides[side, AUCTIONS] += 1
 
-    def affords(self, price: float, budget: float) -> bool:
-        totals = self.totals[0]
-        # When room is short, long shots would take it all and hold it until they expire.
-        room = max(price / self.price_per, totals.spend / (totals.wins + 1) if totals.pending else 0.0)
-        return bool(totals.spend + totals.reserved + room <= budget)
-
     def reserve(self, price: float) -> None:
         self.totals[0].pending += 1
         self.totals[0].reserved += price / self.price_per
@@ -80,6 +74,10 @@ class Books(NamedTuple):
         totals.overrun += charge / self.price_per if first and not reserved else 0.0
         self.sides[side, SURPLUS] += earned - earned_before
         self.sides[side, SQUARES] += earned * earned - earned_before * earned_before
+
+    def restart_comparison(self) -> None:
+        self.sides[NO_TRIAL] = self.sides.sum(axis=0)
+        self.sides[[OURS, BASELINE]] = 0.0
 
     def gain(self) -> Gain | None:
         auctions, surplus, squares = self.sides[[OURS, BASELINE]].T

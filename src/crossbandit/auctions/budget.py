@@ -15,8 +15,7 @@ from crossbandit.auctions.money import positive
 from crossbandit.errors import InputError
 from crossbandit.learners.base import record
 
-_GAIN = 20.0  # the change in ln(1 + μ) for a whole budget spent ahead of plan
-_LEFT_OVER = 0.003  # the part of the budget that the plan may leave in reservations at the end
+_LEFT_OVER = 0.005  # the part of the budget that the plan may leave in reservations at the end
 
 
 @dataclass(frozen=True)
@@ -45,31 +44,43 @@ class Pacer(NamedTuple):
     by_seconds: bool
     now: NDArray[Any]  # one record: see `pacer`
 
-    def shade(self, clock: float, spend: float, reserved: float) -> float:
-        """Count an auction. Returns 1 / (1 + μ)."""
-        now = self.now[0]
+    def shade(self, totals: Any) -> float:
+        """Count an auction, given the books' totals. Returns 1 / (1 + μ)."""
+        now, clock, spend = self.now[0], totals.clock, totals.spend - self.now[0].spend_before
         if not now.auctions:
             now.started = clock
         now.auctions += 1
         progress = (clock - now.started if self.by_seconds else now.auctions) / self.length
         step, left = progress - now.progress, 1 - spend / self.amount
-        now.held += reserved * step
+        now.held += totals.reserved * step
 
         # Money is reserved many times before it is spent, so the last of it drains slowly: plan to finish early.
         drain = now.held / (spend + 0.01 * self.amount)
-        finish = 1 - min(drain * math.log(max(drain / _LEFT_OVER, 1.0)), 0.7)
+        finish = 1 - min(0.6 * drain * math.log(max(drain / _LEFT_OVER, 1.0)), 0.7)
         planned = left * min(step / max(finish - now.progress, 0.005), 1.0)
         # Steps start large, to find the multiplier, and end large, to land on the amount.
-        gain = _GAIN * max(1.0, 0.1 / (0.01 + min(progress, max(finish - progress, 0.0))))
+        lumps = 3 * totals.spend / (self.amount * (totals.wins + 1))  # one win must not swing it far
+        gain = 1.2 / (progress + 0.003 + lumps) + 1.5 / (max(finish - progress, 0.0) + 0.01 + lumps)
         ahead = (spend - now.spend) / self.amount - planned
         now.log_multiplier = min(max(now.log_multiplier + gain * ahead, 0.0), 30.0)
         now.progress, now.spend = progress, spend
         return math.exp(-now.log_multiplier)
 
+    def admits(self, cost: float, totals: Any) -> bool:
+        """Whether to reserve `cost` for a bid. As room runs short, low bids go first: they would hold it and lose."""
+        spend = totals.spend - self.now[0].spend_before
+        if spend + totals.reserved + cost > self.amount:
+            return False
+        crowding = totals.reserved / (self.amount - spend)
+        return bool(cost >= 2 * crowding**4 * totals.spend / (totals.wins + 1))
 
-def pacer(budget: Budget | None) -> Pacer:
+
+def pacer(budget: Budget | None, spend_before: float) -> Pacer:
+    if not isinstance(budget, Budget | None):
+        raise InputError(f"budget must be a Budget, not {budget!r}")
     # `progress` runs from 0 to 1, and `held` is the integral of reservations over it.
-    now = record(whole="auctions", real="started progress spend held log_multiplier")
+    now = record(whole="auctions", real="started progress spend_before spend held log_multiplier")
+    now["spend_before"] = spend_before
     if budget is None:
         return Pacer(math.inf, 1.0, False, now)
     return Pacer(budget.amount, float(budget.seconds or budget.auctions or 1), budget.seconds is not None, now)

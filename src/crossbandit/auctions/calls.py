@@ -17,10 +17,12 @@ Whole = NDArray[np.int64]
 _FLOATS, _WHOLE = np.zeros(0), np.zeros(0, np.int64)
 
 
-def _bid(engine: Engine, value: float, floor: float, segment: int, baseline: float, clock: float) -> tuple[int, float]:
+def _bid(
+    engine: Engine, value: float, floor: float, segment: int, baseline: float, sent: float, clock: float
+) -> tuple[int, float]:
     if not (engine.tick.holds(value) and engine.tick.holds(floor)):
         return BAD_MONEY, math.nan
-    return engine.bid(value, floor, segment, baseline, clock)
+    return engine.bid(value, floor, segment, baseline, sent, clock)
 
 
 def _observe(engine: Engine, bid_id: int, result: int, minimum: float, price: float, clock: float) -> int:
@@ -37,12 +39,13 @@ def _bid_many(
     floors: Floats,
     segments: Whole,
     baselines: Floats,
+    sent: Floats,
     clock: float,
     ids: Whole,
     prices: Floats,
 ) -> None:
     for row in range(len(values)):
-        ids[row], prices[row] = engine.bid(values[row], floors[row], segments[row], baselines[row], clock)
+        ids[row], prices[row] = engine.bid(values[row], floors[row], segments[row], baselines[row], sent[row], clock)
 
 
 def _observe_many(
@@ -70,8 +73,7 @@ def _learn_many(
         entry.price = int(tick.ticks(prices[row]) + 0.5)
         entry.value, entry.floor, entry.segment = tick.ticks(values[row]), tick.at_least(floors[row]), segments[row]
         entry.taught = NOTHING
-        for index in range(len(note)):
-            note[index] = 0.0
+        engine.ledger.clear_draft()
         engine.teacher.teach(entry, note, WON if won[row] else LOST, tick.ticks(minimums[row]))
 
 
@@ -90,7 +92,7 @@ class Calls:
 
     @cached_property
     def bid(self) -> Callable[..., tuple[int, float]]:
-        return _jit.bind(_bid, self.engine, 0.0, 0.0, 0, 0.0, 0.0)
+        return _jit.bind(_bid, self.engine, 0.0, 0.0, 0, 0.0, 0.0, 0.0)
 
     @cached_property
     def observe(self) -> Callable[..., int]:
@@ -102,7 +104,9 @@ class Calls:
 
     @cached_property
     def bid_many(self) -> Callable[..., Any]:
-        return _jit.bind(_bid_many, self.engine, _FLOATS, _FLOATS, _WHOLE, _FLOATS, 0.0, _WHOLE, _FLOATS, nogil=True)
+        return _jit.bind(
+            _bid_many, self.engine, _FLOATS, _FLOATS, _WHOLE, _FLOATS, _FLOATS, 0.0, _WHOLE, _FLOATS, nogil=True
+        )
 
     @cached_property
     def observe_many(self) -> Callable[..., int]:

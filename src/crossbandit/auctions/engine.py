@@ -29,43 +29,50 @@ class Engine(NamedTuple):
     books: Books
     pacer: Pacer
 
-    def bid(self, value: float, floor: float, segment: int, baseline: float, clock: float) -> tuple[int, float]:
-        """The id and price of a bid, or NO_ID. `baseline` is NaN if the caller has no bid of its own."""
+    def bid(
+        self, value: float, floor: float, segment: int, baseline: float, sent: float, clock: float
+    ) -> tuple[int, float]:
+        """The id and price of a bid, or NO_ID. `baseline` and `sent` are as in `Bidder.bid`, or NaN."""
         tick, ledger, totals = self.tick, self.ledger, self.books.totals[0]
         self.advance(clock, True)
-        serial, side = ledger.now[0].issued, NO_TRIAL
-        draw = draws.uniform(self.key, 2 * totals.auctions)
+        side, draw = NO_TRIAL, draws.uniform(self.key, 2 * totals.auctions)
         if not math.isnan(baseline):
             side = BASELINE if draws.uniform(self.key, 2 * totals.auctions + 1) < self.holdout else OURS
         self.books.count_auction(side)
 
-        value_ticks, least, most = tick.ticks(value), tick.at_least(floor), tick.at_most(value)
-        worth = value_ticks
-        if self.pacer.amount < math.inf:
-            worth *= self.pacer.shade(totals.clock, totals.spend, totals.reserved)
-        note = ledger.draft
-        for index in range(len(note)):
-            note[index] = 0.0
+        value_ticks, least, most = tick.ticks(value), tick.at_least(floor) if floor else 0, tick.at_most(value)
+        worth, paced = value_ticks, self.pacer.amount < math.inf
+        if paced:
+            worth *= self.pacer.shade(totals)
+        ledger.clear_draft()
         if side == BASELINE:
             price = min(tick.at_most(baseline), most)
         else:
             price = self.choose(segment, value_ticks, worth, least, min(most, math.ceil(worth) - 1), draw)
-        if price < max(least, 1) or not self.books.affords(tick.money(price), self.pacer.amount):
+        if price < max(least, 1) or (paced and not self.pacer.admits(tick.money(price) / self.books.price_per, totals)):
+            price = 0
+        if not math.isnan(sent) and tick.at_most(sent) != price:
+            price = tick.at_most(sent)
+            ledger.clear_draft()
+        if not price:
             return NO_ID, math.nan
+        return self.issue(value_ticks, least, segment, side, price), tick.money(price)
 
-        if serial - ledger.now[0].oldest == len(ledger.entries):
+    def issue(self, value: float, floor: int, segment: int, side: int, price: int) -> int:
+        ledger, serial = self.ledger, self.ledger.now[0].issued
+        if serial - ledger.now[0].oldest == ledger.capacity:
             self.push_out()
         slot = ledger.slot(serial)
         entry = ledger.entries[slot]
-        entry.time, entry.value, entry.price, entry.floor = totals.clock, value_ticks, price, least
+        entry.time, entry.value, entry.price, entry.floor = self.books.totals[0].clock, value, price, floor
         entry.segment, entry.side, entry.heard, entry.taught = segment, side, NOTHING, NOTHING
         entry.minimum, entry.charge, entry.billed = math.nan, math.nan, False
-        for index in range(len(note)):
-            ledger.notes[slot, index] = note[index]
+        for index in range(len(ledger.draft)):
+            ledger.notes[slot, index] = ledger.draft[index]
         ledger.now[0].issued += 1
         ledger.mark_booked(serial, False)
-        self.books.reserve(tick.money(price))
-        return ledger.id_of(serial), tick.money(price)
+        self.books.reserve(self.tick.money(price))
+        return ledger.id_of(serial)
 
     def choose(self, segment: int, value: float, worth: float, least: int, most: int, draw: float) -> int:
         step, least = self.teacher.tie_step(), max(least, 1)

@@ -37,8 +37,9 @@ ENTRY = np.dtype(
 
 @_jit.state
 class Ledger(NamedTuple):
+    capacity: int
     now: NDArray[Any]  # one record: see `ledger`
-    entries: NDArray[Any]
+    entries: NDArray[Any]  # the capacity, rounded up to a power of two
     notes: Floats  # the strategy's, for each entry
     loose: NDArray[Any]  # one entry, for a bid that another bidder made
     draft: Floats  # the note of a bid that may yet not be made
@@ -46,10 +47,14 @@ class Ledger(NamedTuple):
     lives: NDArray[np.int64]  # rows of (the base of ids, the first serial), oldest first
 
     def slot(self, serial: int) -> int:
-        return int(np.uint64(serial) % np.uint64(len(self.entries)))
+        return serial & (len(self.entries) - 1)
+
+    def clear_draft(self) -> None:
+        for index in range(len(self.draft)):
+            self.draft[index] = 0.0
 
     def holds(self, serial: int) -> bool:
-        return bool(serial >= self.now[0].issued - len(self.entries))
+        return bool(serial >= self.now[0].issued - self.capacity)
 
     def id_of(self, serial: int) -> int:
         return int(self.lives[self.now[0].lives - 1, 0] + serial)
@@ -68,7 +73,7 @@ class Ledger(NamedTuple):
         """Set a bid's bit, and return what it was. A bid too old to have one counts as booked."""
         if serial < self.now[0].issued - 8 * len(self.booked):
             return True
-        byte, bit = np.uint64(serial >> 3) % np.uint64(len(self.booked)), 1 << (serial & 7)
+        byte, bit = (serial >> 3) & (len(self.booked) - 1), 1 << (serial & 7)
         was = self.booked[byte] & bit
         self.booked[byte] = self.booked[byte] | bit if booked else self.booked[byte] & ~bit
         return bool(was)
@@ -90,7 +95,7 @@ class Ledger(NamedTuple):
 
     def check(self, segments: int) -> None:
         now, held = self.now[0], self.in_use().entries
-        in_range = 1 <= now.lives <= _LIVES and 0 <= now.oldest <= now.issued <= now.oldest + len(self.entries)
+        in_range = 1 <= now.lives <= _LIVES and 0 <= now.oldest <= now.issued <= now.oldest + self.capacity
         if not (in_range and ((held["segment"] >= 0) & (held["segment"] < segments)).all()):
             raise ValueError("the ledger is out of range")
         if not ((held["price"] >= 0) & (held["side"] >= 0) & (held["side"] <= BASELINE) & ~(held["minimum"] < 0)).all():
@@ -101,11 +106,13 @@ def ledger(capacity: int, note_width: int) -> Ledger:
     # Bids before `oldest` are past expiry. Silent bids before `overdue` are presumed lost, and `presumed` is how far
     # that has been carried out. `latest_win` is a serial, and `lateness` is how far behind it wins come on average.
     now = record(whole="issued oldest overdue presumed latest_win lives", real="lateness")
-    booked = np.zeros(max(capacity * _BOOKED_SPAN // 8, 1024), np.uint8)
+    slots = 1 << (capacity - 1).bit_length()
+    booked = np.zeros(max(slots * _BOOKED_SPAN // 8, 1024), np.uint8)
     made = Ledger(
+        capacity,
         now,
-        np.zeros(capacity, ENTRY),
-        np.zeros((capacity, note_width)),
+        np.zeros(slots, ENTRY),
+        np.zeros((slots, note_width)),
         np.zeros(1, ENTRY),
         np.zeros(note_width),
         booked,

@@ -41,7 +41,7 @@ def _play(
     slot = first % len(notices)
     for row in range(len(values)):
         clock = float(first + row)
-        bid_id, bids[row] = engine.bid(values[row], floors[row], segments[row], math.nan, clock)
+        bid_id, bids[row] = engine.bid(values[row], floors[row], segments[row], math.nan, math.nan, clock)
         won = bids[row] >= engine.tick.money(needed[row])
         sent = notices[slot]
         sent.id, sent.result = bid_id if won or exchange.sends_losses else NO_ID, WON if won else LOST

@@ -42,7 +42,7 @@ class Teacher(NamedTuple):
         """Replace whatever a ledger entry has taught with `result`: WON, LOST or NOTHING."""
         for undo in (True, False):
             if not undo:
-                self.now[0].lessons += 1
+                self.now[0].lessons += result != NOTHING
                 self.weigh_tie(entry, result == WON, minimum)
                 entry.taught, entry.minimum, entry.tie_step = result, minimum, self.tie_step()
             if entry.taught != NOTHING:

@@ -22,6 +22,8 @@ class Judging(NamedTuple):
     memory: float  # outcomes over which the comparison fades by a factor e
     recent: float  # outcomes over which a gap common to all bids is measured
     margin: float  # the z-score by which the smooth curve must lead
+    challenge: float  # the part of bids that the histogram makes even then
+    decisive: float  # the z-score beyond which old evidence gives way to new
     hopeless: float  # the z-score behind which it learns from only one outcome in eight, to save time
 
 
@@ -37,7 +39,8 @@ class Auto(NamedTuple):
         return bool(contest.lead * abs(contest.lead) > z_score * abs(z_score) * contest.variance)
 
     def price(self, request: Request, note: Floats) -> int:
-        if self.smooth_leads(self.judging.margin):
+        # The histogram always makes a few bids, or it could never show that it knows a better one.
+        if request.draw >= self.judging.challenge and self.smooth_leads(self.judging.margin):
             return self.smooth.price(request, note)
         return self.histogram.price(request, note)
 
@@ -65,6 +68,9 @@ class Auto(NamedTuple):
         fade = abs(weight) / judging.memory
         contest.lead += math.copysign(1.0, weight) * gain - fade * contest.lead
         contest.variance += gain * gain - 2 * fade * contest.variance
+        if contest.lead**2 > judging.decisive**2 * contest.variance:
+            kept = judging.decisive**2 * contest.variance / contest.lead**2
+            contest.lead, contest.variance = kept * contest.lead, kept * contest.variance
 
     def chance(self, segment: int, value: float, bid: int) -> float:
         rough = self.histogram.chance(segment, value, bid)
@@ -88,7 +94,7 @@ class Auto(NamedTuple):
             self.contest[name] = np.mean([other.contest[name] for other, _ in others])
 
 
-JUDGING = Judging(memory=30_000.0, recent=200.0, margin=1.0, hopeless=3.0)
+JUDGING = Judging(memory=30_000.0, recent=200.0, margin=1.0, challenge=0.02, decisive=4.0, hopeless=2.0)
 
 
 def auto(parents: NDArray[np.int32], seed: int) -> Auto:

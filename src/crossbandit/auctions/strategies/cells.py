@@ -26,7 +26,7 @@ _AGE_EVERY = 256
 # It is refitted when `fresh` outcomes reach `due`. Its best bid is in columns `first` to `last`, for a range of worth.
 _CELL = record(
     whole="sheet band start levels aged_at first last",
-    real="outcomes exact beyond residual residual_variance faded fresh due least_worth most_worth",
+    real="outcomes exact beyond residual residual_variance faded tide_at stale wide_stale due least_worth most_worth",
 ).dtype
 
 
@@ -36,6 +36,11 @@ class Memory(NamedTuple):
     window: float  # a cell's outcomes over which surprise is summed
     alarm: float  # the squared z-score of that sum beyond which counts fade faster
     haste: float  # the extra fading for each outcome and each unit beyond the alarm
+    tide_window: float
+    tide_alarm: float
+    tide_haste: float
+    exact_haste: float
+    restless: float
     apprenticeship: float  # a segment's outcomes before it gets cells
 
 
@@ -48,6 +53,7 @@ class Cells(NamedTuple):
     sheet_of: NDArray[np.int32]  # each segment's row of `sheets`, or 0 for none
     owners: NDArray[np.int32]  # each sheet's segment
     sheets: NDArray[np.int32]  # the cell for each band, or 0 for none
+    tides: NDArray[Any]  # a record for each sheet: the surprise in all its bands, and how far that has `faded` them
     about: NDArray[Any]  # a record for each cell
     counts: NDArray[np.float32]  # for each cell, the rows WINS, LOSSES and EXACT
 
@@ -74,7 +80,7 @@ class Cells(NamedTuple):
             top = level_of(int(1.2 * math.exp(min(self.memory.band_width * (band + 1), 28.0)))) + 1
             about = self.about[used.cells]
             about.sheet, about.band, about.levels, about.aged_at = sheet, band, min(top, LEVELS), self.seen[segment]
-            about.start = top - about.levels
+            about.start, about.tide_at = top - about.levels, self.tides[sheet].faded
             self.sheets[sheet, band] = used.cells
             used.cells += 1
         return int(self.sheets[sheet, band])
@@ -115,7 +121,7 @@ class Cells(NamedTuple):
         about = self.about[cell]
         top = PRICES[about.start + about.levels - 1]
         about.outcomes = max(about.outcomes + weight, 0.0)
-        about.fresh += 1
+        about.stale += 1 / max(about.due, 1.0)
         if outcome.at_most - outcome.above == 1:
             about.exact = max(about.exact + weight, 0.0)
             if outcome.at_most > top:
@@ -134,9 +140,11 @@ class Cells(NamedTuple):
         self.counts[cell, row, column] = max(self.counts[cell, row, column] + weight, 0.0)
 
     def note_surprise(self, cell: int, won: bool, chance: float, weight: float) -> None:
-        about, fade = self.about[cell], 1 / self.memory.window
-        about.residual += weight * (won - chance - fade * about.residual)
-        about.residual_variance += abs(weight) * (chance * (1 - chance) - 2 * fade * about.residual_variance)
+        about, tide, memory = self.about[cell], self.tides[self.about[cell].sheet], self.memory
+        fading = memory.tide_haste * _excess(tide, memory.tide_alarm)
+        tide.faded += fading
+        _sum_surprise(about, won, chance, weight, 1 / memory.window)
+        _sum_surprise(tide, won, chance, weight, min(1 / memory.tide_window + fading, 0.25))
 
     def age(self, cell: int) -> None:
         """Fade a cell's counts for the time gone by. That waits until the cell is used, so idle cells cost nothing."""
@@ -148,12 +156,15 @@ class Cells(NamedTuple):
     def fade(self, cell: int) -> None:
         about, memory = self.about[cell], self.memory
         elapsed = self.seen[self.owners[about.sheet]] - about.aged_at
-        excess = max(about.residual**2 / (about.residual_variance + 1) - memory.alarm, 0.0)
-        fading = min(elapsed / memory.span + math.log1p(elapsed * memory.haste * excess), 20.0)
+        # Exact minimums say more, so fewer of them need be kept.
+        fading = elapsed / memory.span * (1 + memory.exact_haste * about.exact / (about.outcomes + 1))
+        fading += math.log1p(elapsed * memory.haste * _excess(about, memory.alarm))
+        fading = min(fading + self.tides[about.sheet].faded - about.tide_at, 20.0)
+        about.tide_at = self.tides[about.sheet].faded
         kept = math.exp(-fading)
         about.aged_at += elapsed
         about.faded += fading
-        about.fresh += 10 * fading * about.due
+        about.stale += self.memory.restless * fading
         about.outcomes *= kept
         about.exact *= kept
         about.beyond *= kept
@@ -173,6 +184,7 @@ class Cells(NamedTuple):
             seen=self.seen[:known],
             sheet_of=self.sheet_of[:known],
             sheets=self.sheets[:sheets],
+            tides=self.tides[:sheets],
             about=self.about[:cells],
             counts=self.counts[:cells],
         )
@@ -200,6 +212,18 @@ class Cells(NamedTuple):
             raise ValueError("a sheet has the wrong owner")
 
 
+@_jit.inline
+def _sum_surprise(sums: Any, won: bool, chance: float, weight: float, fade: float) -> None:
+    sums.residual += weight * (won - chance - fade * sums.residual)
+    sums.residual_variance += abs(weight) * (chance * (1 - chance) - 2 * fade * sums.residual_variance)
+
+
+@_jit.inline
+def _excess(sums: Any, alarm: float) -> float:
+    """How far the squared z-score of wins, against the chances that they were given, is beyond `alarm`."""
+    return float(max(sums.residual**2 / (sums.residual_variance + 1) - alarm, 0.0))
+
+
 def cells(memory: Memory, parents: NDArray[np.int32]) -> Cells:
     """Room for every cell. The system gives memory only to the part that is written."""
     used = record(whole="cells sheets")
@@ -212,6 +236,7 @@ def cells(memory: Memory, parents: NDArray[np.int32]) -> Cells:
         sheet_of=np.zeros(len(parents), np.int32),
         owners=np.zeros(MOST_SHEETS, np.int32),
         sheets=np.zeros((MOST_SHEETS, BANDS), np.int32),
+        tides=np.zeros(MOST_SHEETS, record(real="residual residual_variance faded").dtype),
         about=np.zeros(MOST_CELLS, _CELL),
         counts=np.zeros((MOST_CELLS, 3, LEVELS), np.float32),
     )

@@ -1,66 +1,72 @@
-"""Bidding one fraction of every value: a given one, or the best of 19 by discounted UCB on the surplus earned."""
+"""Bidding one fraction of every value: a given one, or the best on a win curve over fractions, weighted by value."""
 
 import math
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from crossbandit import _jit
 from crossbandit.auctions.strategies.base import NO_BID, Floats, Outcome, Relatives, Request
+from crossbandit.auctions.strategies.curve import EXACT, LOSSES, WINS, newton_step, variances
+from crossbandit.learners.base import record
 
-_FACTORS = 19  # 0.05 to 0.95
+_STEPS = 50  # level k is the factor (k + 1) / 50
 _MEMORY = 100_000.0
-_BONUS = 1.5
-_REVIEW_EVERY = 16
-VALUE, SURPLUS, SQUARES, TRIES = range(4)
-FACTOR, OUTCOMES = range(2)
+_BONUS = 1.5  # standard deviations
+_REVIEW_EVERY = 32
 
 
 @_jit.state
 class Constant(NamedTuple):
     learns: bool
-    now: Floats  # FACTOR and OUTCOMES
-    sums: Floats  # for each factor, VALUE to TRIES
+    now: NDArray[Any]  # one record: the `factor`, and the count and `mean_value` of `outcomes`
+    counts: Floats
+    prior: Floats
+    mass: Floats
+    scratch: Floats
 
     def price(self, request: Request, note: Floats) -> int:
-        note[0] = self.now[FACTOR]
-        price = min(int(self.now[FACTOR] * request.worth * (1 + 1e-13)), request.high)
+        note[0] = self.now[0].factor
+        price = min(int(note[0] * request.worth * (1 + 1e-13)), request.high)
         return price if price >= request.low else NO_BID
 
     def learn(self, outcome: Outcome, note: Floats, undo: bool) -> None:
+        now, value = self.now[0], max(outcome.value, 1.0)
         if not self.learns:
             return
         if not undo:
-            self.now[OUTCOMES] += 1
-            note[1] = self.now[OUTCOMES]
-        weight = -math.exp(min(note[1] - self.now[OUTCOMES], 0.0) / _MEMORY) if undo else 1.0
-        factor = note[0] if note[0] else outcome.bid / max(outcome.value, 1.0)
-        sums = self.sums[min(max(int(factor * (_FACTORS + 1) + 0.5) - 1, 0), _FACTORS - 1)]
-        surplus = (outcome.value - outcome.bid) * (outcome.at_most <= outcome.bid)
-        sums[VALUE] += weight * outcome.value
-        sums[SURPLUS] += weight * surplus
-        sums[SQUARES] += weight * surplus * surplus
-        sums[TRIES] += weight
-        if not undo and self.now[OUTCOMES] % _REVIEW_EVERY == 0:
+            now.outcomes += 1
+            now.mean_value += (value - now.mean_value) / min(now.outcomes, _MEMORY)
+            note[1], note[2] = now.outcomes, value / now.mean_value
+        weight = -note[2] * math.exp(min(note[1] - now.outcomes, 0.0) / _MEMORY) if undo else note[2]
+        row, factor = WINS if outcome.at_most <= outcome.bid else LOSSES, note[0] if note[0] else outcome.bid / value
+        if outcome.at_most - outcome.above == 1:
+            row, factor = EXACT, outcome.at_most / value
+        level = min(max(math.ceil(factor * _STEPS - 1e-9) - 1, 0), _STEPS - (row != EXACT))
+        self.counts[row, level] = max(self.counts[row, level] + weight, 0.0)
+        if not undo and now.outcomes % _REVIEW_EVERY == 0:
             self.review()
 
     @_jit.outline
     def review(self) -> None:
-        most = -math.inf
-        for arm in range(_FACTORS):
-            sums, factor = self.sums[arm], (arm + 1) / (_FACTORS + 1)
-            for column in range(4):
-                sums[column] *= 1 - _REVIEW_EVERY / _MEMORY
-            hope = (sums[SURPLUS] + _BONUS * math.sqrt(max(sums[SQUARES], 0.0))) / max(sums[VALUE], 1e-9)
-            hope += 5 * (1 - factor) / max(sums[TRIES], 1e-9)  # a factor that has never won may yet
+        for row in range(3):
+            for level in range(_STEPS + 1):
+                self.counts[row, level] = max(self.counts[row, level] * (1 - _REVIEW_EVERY / _MEMORY) - 1e-12, 0.0)
+        newton_step(self.counts, self.prior, self.mass, self.scratch)
+        variances(self.counts, self.prior, 20.0, self.mass, self.scratch)
+        chance = most = 0.0
+        for level in range(_STEPS):
+            chance, factor = chance + self.mass[level], (level + 1) / _STEPS
+            hope = (1 - factor) * (chance + _BONUS * math.sqrt(self.scratch[2, level]))
             if hope > most:
-                most, self.now[FACTOR] = hope, factor
+                most, self.now[0].factor = hope, factor
 
     def chance(self, segment: int, value: float, bid: int) -> float:
         return math.nan
 
     def note_width(self) -> int:
-        return 2
+        return 3
 
     def in_use(self) -> Self:
         return self
@@ -69,13 +75,18 @@ class Constant(NamedTuple):
         pass
 
     def pool(self, others: Relatives[Self]) -> None:
-        gains = [other.now[OUTCOMES] - self.now[OUTCOMES] for other, _ in others]
-        added = sum(
-            other.sums - math.exp(-gain / _MEMORY) * self.sums for (other, _), gain in zip(others, gains, strict=True)
-        )
-        self.sums[:] = math.exp(-sum(gains) / _MEMORY) * self.sums + added
-        self.now[OUTCOMES] += sum(gains)
+        now, start = self.now[0], self.counts.copy()
+        gains = [other.now[0].outcomes - now.outcomes for other, _ in others]
+        self.counts[:] *= math.exp(-sum(gains) / _MEMORY)
+        for (other, _), gain in zip(others, gains, strict=True):
+            self.counts[:] += np.maximum(other.counts - math.exp(-gain / _MEMORY) * start, 0)
+        busiest = others[int(np.argmax(gains))][0]
+        self.now[0] = now.outcomes + sum(gains), busiest.now[0].factor, busiest.now[0].mean_value
+        self.mass[:] = busiest.mass
 
 
 def constant(factor: float | None) -> Constant:
-    return Constant(factor is None, np.array([factor or 0.5, 0.0]), np.zeros((_FACTORS, 4)))
+    now = record(whole="outcomes", real="factor mean_value")
+    now["factor"] = factor or 0.5
+    even = np.full(_STEPS + 1, 1 / (_STEPS + 1))
+    return Constant(factor is None, now, np.zeros((3, _STEPS + 1)), 5 * even, even, np.zeros((3, _STEPS + 1)))

@@ -21,24 +21,20 @@ _LEAST_MASS = 1e-9
 def newton_step(counts: Floats, prior: Floats, mass: Floats, scratch: Floats) -> None:
     """Move `mass` one step towards the posterior's maximum. It stays positive, and sums to 1."""
     levels = len(mass) - 1
-    slack, filtered, spread = scratch[0], scratch[1], scratch[2]
+    slack, filtered, gain = scratch[0], scratch[1], scratch[2]
     for k in range(levels + 1):
         slack[k] = mass[k] * mass[k] / (prior[k] + counts[EXACT, k])
-    chance = shift = variance = 0.0
+    _accumulate(mass, filtered)
     for k in range(levels):
-        chance += mass[k]
-        over_win, over_loss = 1 / chance, 1 / max(1 - chance, _LEAST_MASS)
-        pull, push = counts[WINS, k] * over_win, counts[LOSSES, k] * over_loss
-        variance += slack[k]
-        shrink = 1 / (1 + variance * (pull * over_win + push * over_loss))
-        shift = (shift + mass[k] + variance * (pull - push)) * shrink
-        variance *= shrink
-        filtered[k], spread[k] = shift, variance
+        chance, miss = filtered[k], max(1 - filtered[k], _LEAST_MASS)
+        both = 1 / (chance * miss)
+        pull, push = counts[WINS, k] * miss * both, counts[LOSSES, k] * chance * both
+        filtered[k], gain[k] = pull - push, (pull * miss + push * chance) * both
+    _filter(slack, mass, filtered, gain)
     shift = 0.0  # of F above the top level, where it is 1
-    for k in range(levels, 0, -1):
-        gain = spread[k - 1] / (spread[k - 1] + slack[k])
-        below = filtered[k - 1] + gain * (shift - filtered[k - 1] - mass[k])
-        slack[k], shift = shift - below, below
+    for k in range(levels - 1, -1, -1):
+        below = gain[k] * shift + (filtered[k] - gain[k] * (filtered[k] + mass[k + 1]))
+        slack[k + 1], shift = shift - below, below
     slack[0] = shift
     total = 0.0
     for k in range(levels + 1):
@@ -46,7 +42,7 @@ def newton_step(counts: Floats, prior: Floats, mass: Floats, scratch: Floats) ->
         mass[k] = max((mass[k] + max(slack[k], 0.0)) * mass[k] / (mass[k] - min(slack[k], 0.0)), _LEAST_MASS)
         total += mass[k]
     for k in range(levels + 1):
-        mass[k] /= total
+        mass[k] *= 1 / total
 
 
 @_jit.outline
@@ -57,25 +53,47 @@ def variances(counts: Floats, centre: Floats, firmness: float, mass: Floats, scr
     empty, so a pile of prices once overlooked would never be found.
     """
     levels = len(mass) - 1
-    slack, spread = scratch[0], scratch[1]
+    slack, unused, gain = scratch[0], scratch[1], scratch[2]
     exact = hidden = censored = 0.0
     for k in range(levels):
         exact += counts[EXACT, k]
         hidden += counts[WINS, k]
         censored += counts[WINS, k] + counts[LOSSES, k]
-    exact_per_censored = exact / (censored + 1)
-    chance = variance = 0.0
-    for k in range(levels):
-        # Exact minimums say nothing of a level that is hidden whenever the minimum falls on it.
-        slack[k] = centre[k] / (firmness + max(exact - exact_per_censored * hidden, 0.0))
+    # Exact minimums say nothing of a level that is hidden whenever the minimum falls on it.
+    for k in range(levels + 1):
+        slack[k] = hidden
         hidden += counts[LOSSES, k] - counts[WINS, k]
-        chance += mass[k]
-        variance += slack[k]
-        variance /= 1 + variance * ((counts[WINS, k] + counts[LOSSES, k]) / max(chance * (1 - chance), _LEAST_MASS))
-        spread[k] = variance
-    slack[levels] = centre[levels] / (firmness + max(exact - exact_per_censored * hidden, 0.0))
+    exact_per_censored = exact / (censored + 1)
+    for k in range(levels + 1):
+        slack[k] = centre[k] / (firmness + max(exact - exact_per_censored * slack[k], 0.0))
+    _accumulate(mass, gain)
+    for k in range(levels):
+        gain[k], unused[k] = (counts[WINS, k] + counts[LOSSES, k]) / max(gain[k] * (1 - gain[k]), _LEAST_MASS), 0.0
+    _filter(slack, mass, unused, gain)
     variance = 0.0
     for k in range(levels - 1, -1, -1):
-        gain = spread[k] / (spread[k] + slack[k + 1])
-        variance = gain * slack[k + 1] + gain * gain * variance
-        scratch[2, k] = variance
+        gain[k] = variance = gain[k] * slack[k + 1] + gain[k] * gain[k] * variance
+
+
+@_jit.inline
+def _accumulate(mass: Floats, chances: Floats) -> None:
+    chance = 0.0
+    for k in range(len(mass)):
+        chances[k] = chance = chance + mass[k]
+
+
+@_jit.outline
+def _filter(slack: Floats, drift: Floats, gradient: Floats, curvature: Floats) -> None:
+    """Filter a random walk whose steps have mean `drift` and variance `slack`, under quadratic log likelihoods.
+
+    In place, `gradient` becomes the filtered mean, and `curvature` the gain with which a smoother comes back down.
+    """
+    # Mean and variance are kept over a common denominator, so that no level waits for a division in the one before.
+    mean, variance, denominator = 0.0, slack[0], 1.0
+    for k in range(len(drift) - 1):
+        mean += drift[k] * denominator + variance * gradient[k]
+        denominator += variance * curvature[k]
+        following = variance + slack[k + 1] * denominator
+        gradient[k], curvature[k], variance = mean / denominator, variance / following, following
+        if denominator > 1e100:
+            mean, variance, denominator = mean * 1e-100, variance * 1e-100, denominator * 1e-100

@@ -15,11 +15,12 @@ from crossbandit import _jit, draws
 from crossbandit.auctions.strategies.base import Floats
 from crossbandit.auctions.strategies.cells import LEVELS, MOST_CELLS, Cells
 from crossbandit.auctions.strategies.curve import newton_step, variances
-from crossbandit.auctions.strategies.levels import PRICES, between
+from crossbandit.auctions.strategies.levels import PRICES, between, vague_curve
 from crossbandit.auctions.strategies.neighbours import REACH, own_counts, pooled_counts
 
-WIDE, NARROW, CHANCE, HOPE = range(4)  # a cell's rows: the two fits' masses, the narrow fit's F, and F with its bonus
-_VAGUE = (PRICES + 1.0) ** 0.58  # the shape of F before any outcome: it leans to low prices, as markets do
+WIDE, WIDE_DOUBT, NARROW, CHANCE, HOPE = range(
+    5
+)  # a cell's rows: the two fits' masses, the narrow fit's F, and F with its bonus
 
 
 class Prior(NamedTuple):
@@ -39,12 +40,20 @@ class Sharing(NamedTuple):
     tail: float
     growth: float
     every: float
+    wide_every: float
+    lean: float
+    one_digit: float
+    two_digits: float
+    probes: float
+    ruled_out: float
+    steep: float
 
 
 @_jit.state
 class Fits(NamedTuple):
     sharing: Sharing
     key: int
+    vague: Floats
     cells: Cells
     rows: NDArray[np.float32]  # for each cell, WIDE to HOPE
     log_odds: NDArray[np.float32]  # for each cell, its neighbours'
@@ -60,7 +69,7 @@ class Fits(NamedTuple):
         return float(self.rows[cell, row, column] * (1 - lower_share) + self.rows[cell, row, column - 1] * lower_share)
 
     def update(self, cell: int) -> None:
-        if self.cells.about[cell].fresh >= self.cells.about[cell].due:
+        if self.cells.about[cell].stale >= 1 or not self.cells.about[cell].due:
             self.refit_from_top(cell)
 
     @_jit.outline
@@ -78,7 +87,7 @@ class Fits(NamedTuple):
         about, sharing, rows, above = self.cells.about[cell], self.sharing, self.rows[cell], self.rows[parent]
         levels = about.levels
         vague, centre, mass, doubt = self.work[0], self.work[1], self.work[2], self.work[3]
-        shape = _VAGUE[about.start :]
+        shape = self.vague[about.start :]
         scale = (1 - sharing.tail) / shape[levels - 1]
         vague[0], vague[levels] = scale * shape[0], sharing.tail
         for k in range(1, levels):
@@ -87,13 +96,18 @@ class Fits(NamedTuple):
             centre[k], doubt[k] = above[NARROW, k] if parent else vague[k], 0.0
 
         if sharing.distance:
-            self.improve(cell, WIDE, sharing.segment if parent else sharing.market)
+            about.wide_stale += about.due
+            if about.wide_stale >= min(sharing.wide_every * about.due, about.outcomes / 2):
+                self.improve(cell, WIDE, sharing.segment if parent else sharing.market, about.wide_stale)
+                about.wide_stale = 0.0
+                for k in range(levels):
+                    rows[WIDE_DOUBT, k], doubt[k] = doubt[k], 0.0
             odds, chance, below = math.exp(self.log_odds[cell, REACH]), 0.0, 0.0
             for k in range(levels + 1):
-                chance += mass[k]
+                chance += rows[WIDE, k]
                 tilted = odds * chance / (1 + (odds - 1) * chance)
                 centre[k], below = max(tilted - below, 1e-9), tilted
-        self.improve(cell, NARROW, sharing.band)
+        self.improve(cell, NARROW, sharing.band, about.due)
 
         # Exploring pays only where outcomes are censored, and pays more in a busy cell.
         appetite = (1 - about.exact / (about.outcomes + 1)) * math.log(2 + sharing.growth * about.outcomes)
@@ -104,12 +118,14 @@ class Fits(NamedTuple):
             rows[CHANCE, k] = min(chance, 1.0)
         for k in range(levels):
             inherited = above[HOPE, k] - above[CHANCE, k]  # cell 0 holds zeros
-            rows[HOPE, k] = rows[CHANCE, k] + math.sqrt(max(appetite * doubt[k], 0.0) + inherited * inherited)
-        about.fresh = about.most_worth = 0.0
+            rows[HOPE, k] = rows[CHANCE, k] + math.sqrt(
+                max(appetite * (doubt[k] + rows[WIDE_DOUBT, k]), 0.0) + inherited * inherited
+            )
+        about.stale = about.most_worth = 0.0
         about.due = max(sharing.every * math.sqrt(about.outcomes), 1.0)
 
     @_jit.outline
-    def improve(self, cell: int, row: int, prior: Prior) -> None:
+    def improve(self, cell: int, row: int, prior: Prior, fresh: float) -> None:
         """Bring one of a cell's fits up to date, around the masses `centre`, and add its variance to `doubt`."""
         about, sharing, work = self.cells.about[cell], self.sharing, self.work
         vague, centre, mass, doubt = work[0], work[1], work[2][: about.levels + 1], work[3]
@@ -118,7 +134,7 @@ class Fits(NamedTuple):
             pseudo[k] = prior.weight * centre[k] + sharing.least_prior * vague[k]
             mass[k] = self.rows[cell, row, k] if about.due else centre[k]
         # The last fit is a good start, unless much of the data is new.
-        for _ in range(1 + int(min(4 * (about.fresh + 1) / (about.outcomes + 1), 4.0))):
+        for _ in range(1 + int(min(2 * (fresh + 1) / (about.outcomes + 1), 3.0))):
             if row == WIDE:
                 for k in range(about.levels):
                     curve[k + 1] = min(curve[k] + mass[k], 1.0)
@@ -152,8 +168,9 @@ def fits(sharing: Sharing, cells: Cells, seed: int) -> Fits:
     return Fits(
         sharing=sharing,
         key=draws.stream(seed, "bonus"),
+        vague=vague_curve(sharing.lean, sharing.one_digit, sharing.two_digits),
         cells=cells,
-        rows=np.zeros((MOST_CELLS, 4, LEVELS + 1), np.float32),
+        rows=np.zeros((MOST_CELLS, 5, LEVELS + 1), np.float32),
         log_odds=np.zeros((MOST_CELLS, 2 * REACH + 1), np.float32),
         work=np.zeros((12, LEVELS + 1)),
     )

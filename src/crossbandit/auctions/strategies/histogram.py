@@ -12,6 +12,7 @@ from crossbandit.auctions.strategies.cells import Memory, cells
 from crossbandit.auctions.strategies.fits import CHANCE, HOPE, Fits, Prior, Sharing, fits
 from crossbandit.auctions.strategies.levels import PRICES, level_of
 from crossbandit.auctions.strategies.pooling import pool_fits
+from crossbandit.auctions.strategies.probing import probe
 
 
 @_jit.state
@@ -24,8 +25,11 @@ class Histogram(NamedTuple):
         self.fits.update(cell)
         about = cells.about[cell]
         if not about.least_worth <= request.worth <= about.most_worth:
-            self.bracket(cell, request.worth)
-        price = int(PRICES[about.start + self.best(cell, request.worth, about.first, about.last)])
+            self.bracket(cell, request)
+        column = self.best(cell, request.worth, about.first, about.last)
+        if request.draw > 1 - self.fits.sharing.probes:
+            column = probe(self.fits, cell, column)
+        price = int(PRICES[about.start + column])
         return price if request.low <= price <= request.high else self.price_within(cell, request)
 
     def best(self, cell: int, worth: float, first: int, last: int) -> int:
@@ -38,10 +42,11 @@ class Histogram(NamedTuple):
         return first + best
 
     @_jit.outline
-    def bracket(self, cell: int, worth: float) -> None:
+    def bracket(self, cell: int, request: Request) -> None:
         """The best bid rises with worth, so those for the two ends of a range hold all the others between them."""
-        about, ratio = self.fits.cells.about[cell], math.exp(self.fits.cells.memory.band_width)
-        about.least_worth, about.most_worth = worth / ratio, worth * ratio
+        about, width = self.fits.cells.about[cell], self.fits.cells.memory.band_width
+        least = math.exp(about.band * width) * request.worth / request.value
+        about.least_worth, about.most_worth = 0.99 * least, 1.01 * least * math.exp(width)
         about.first = self.best(cell, about.least_worth, 0, about.levels - 1)
         about.last = self.best(cell, about.most_worth, about.first, about.levels - 1)
 
@@ -100,11 +105,27 @@ class Histogram(NamedTuple):
         pool_fits(self.fits, [(other.fits, numbers) for other, numbers in others])
 
 
-SHARED_MEMORY = Memory(band_width=0.11, span=40_000.0, window=2000.0, alarm=0.3, haste=6.5e-5, apprenticeship=500.0)
+SHARED_MEMORY = Memory(0.11, 35_000.0, 4000.0, 0.5, 3.5e-5, 8000.0, 9.0, 5e-6, 1.5, 3.0, 500.0)
 SHARING = Sharing(
-    0.38, 5.4, 0.3, Prior(2.6, 1.7, 0.16), Prior(30.0, 30.0, 0.1), Prior(50.0, 40.0, 0.2), 0.2, 0.03, 0.002, 3.0
+    0.35,
+    7.0,
+    0.2,
+    Prior(3.5, 2.5, 0.04),
+    Prior(30.0, 30.0, 0.05),
+    Prior(55.0, 20.0, 0.09),
+    0.13,
+    0.02,
+    0.0015,
+    4.0,
+    3.0,
+    0.55,
+    0.35,
+    0.8,
+    0.04,
+    5.0,
+    0.85,
 )
-PLAIN_MEMORY = Memory(band_width=0.25, span=30_000.0, window=2000.0, alarm=0.0, haste=0.0, apprenticeship=500.0)
+PLAIN_MEMORY = Memory(0.25, 30_000.0, 2000.0, 0.0, 0.0, 8000.0, 0.0, 0.0, 0.0, 3.0, 500.0)
 PLAIN = SHARING._replace(distance=0.0, band=Prior(3.0, 2.0, 0.3))
 
 

@@ -15,6 +15,14 @@ _PER_DECADE = len(_DECADE)
 _LEVEL_IN_DECADE = np.searchsorted(PRICES, np.arange(2001))
 
 
+def vague_curve(lean: float, one_digit: float, two_digits: float) -> NDArray[np.float64]:
+    """The shape of a win curve before any outcome, at each level: price to the power `lean`, with some of its mass
+    moved down on to prices of one significant digit, and some on to those of two."""
+    digit = 10 ** np.floor(np.log10(np.maximum(PRICES, 1) + 0.5))
+    steps = ((1.0, 1.0), (two_digits, np.maximum(digit / 10, 1)), (one_digit, digit))
+    return np.asarray(sum(weight * ((PRICES // step + 1) * step) ** lean for weight, step in steps))
+
+
 @_jit.inline
 def level_of(price: int) -> int:
     """The lowest level at or above `price`."""

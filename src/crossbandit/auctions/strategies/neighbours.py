@@ -54,7 +54,7 @@ def pooled_counts(
         log_odds[slot] = min(max(log_odds[slot] + min(max(step, -1.0), 1.0), -10.0), 10.0)
 
 
-@_jit.inline
+@_jit.outline
 def _lend(
     cells: Cells, lender: int, cell: int, weight: float, odds: float, curve: Floats, pooled: Floats
 ) -> tuple[float, float]:

@@ -36,9 +36,9 @@ def pool_fits(fits: Fits, others: Relatives[Fits]) -> None:
             for name in _TOTALS:
                 added = max(facts[name] - remains * about[common][name], 0)
                 merged[name] = max(merged[name] + added - lost * about[common][name], 0)
-            merged.faded += fading
+            merged.faded, merged.tide_at = merged.faded + fading, cells.tides[merged.sheet].faded
             merged.aged_at = cells.seen[numbers[owner]] - (other.cells.seen[owner] - facts.aged_at)
             if facts.due:  # a fit to start from, until the cell is next used
                 fits.rows[ours], fits.log_odds[ours] = other.rows[theirs], other.log_odds[theirs]
                 merged.residual, merged.residual_variance = facts.residual, facts.residual_variance
-                merged.due, merged.fresh = facts.due, max(merged.outcomes, facts.due)
+                merged.due, merged.stale, merged.wide_stale = facts.due, 1.0, merged.outcomes

@@ -1,0 +1,183 @@
+"""The life of a bid: late, repeated, missing and overriding outcomes, and the books."""
+
+import copy
+
+import numpy as np
+import pytest
+
+import crossbandit as cb
+
+
+def counts(bidder):
+    """The wins, losses and exact minimums that the whole market has counted."""
+    return bidder.engine.teacher.in_use().strategy.histogram.fits.cells.counts.sum(axis=(0, 2)).round(4).tolist()
+
+
+@pytest.mark.parametrize(
+    ("notices", "statuses", "counted"),
+    [
+        ([(True, None)], ["applied"], [1, 0, 0]),
+        ([(None, None)], ["applied"], [0, 0, 0]),
+        ([(False, None), (False, None)], ["applied", "duplicate"], [0, 1, 0]),
+        ([(False, None), (True, None)], ["applied", "corrected"], [1, 0, 0]),
+        ([(False, 99), (True, None)], ["applied", "corrected"], [1, 0, 0]),
+        ([(True, None), (False, None), (None, None)], ["applied", "duplicate", "duplicate"], [1, 0, 0]),
+        ([(True, None), (True, 1), (True, 1)], ["applied", "corrected", "duplicate"], [0, 0, 1]),
+        ([(False, 99), (False, None)], ["applied", "duplicate"], [0, 0, 1]),
+        ([(None, None), (None, None), (True, None)], ["applied", "duplicate", "corrected"], [1, 0, 0]),
+    ],
+)
+def test_each_bid_is_learned_once(notices, statuses, counted):
+    bidder = cb.Bidder(tick=1)
+    bid = bidder.bid(100)
+    assert [bidder.observe(bid.id, *notice) for notice in notices] == statuses
+    assert counts(bidder) == counted
+    won = any(won for won, _ in notices)
+    stats = bidder.stats()
+    assert (stats.pending, stats.reserved, stats.wins, stats.spend) == (0, 0, won, won * bid.price)
+    assert stats.surplus == won * (100 - bid.price)
+
+
+@pytest.mark.parametrize(("silence", "losses"), [("loss", 1), ("unknown", 0)])
+def test_silence_expires_and_a_late_win_is_booked_but_not_learned(silence, losses):
+    bidder = cb.Bidder(tick=1, expire_after=60, silence=silence)
+    bid = bidder.bid(100, now=0)
+    bidder.bid(0, now=59)
+    assert bidder.stats().pending == 1
+    assert [bidder.observe(bid, True, now=60), bidder.observe(bid, True)] == ["expired", "expired"]
+    assert counts(bidder) == [0, losses, 0]
+    stats = bidder.stats()
+    assert (stats.expired, stats.spend, stats.overrun) == (1, bid.price, bid.price)
+
+
+def test_a_bid_pushed_out_is_never_a_loss_and_is_booked_once():
+    bidder = cb.Bidder(tick=1, max_pending=3)
+    silent, winner = bidder.bid(100), bidder.bid(100)
+    bidder.observe(winner, True)
+    for _ in range(3):
+        bidder.bid(100)
+    assert counts(bidder) == [1, 0, 0]
+    assert [bidder.observe(bid, True) for bid in (silent, silent, winner)] == ["expired"] * 3
+    assert bidder.bill(silent, 5) == "expired"
+    stats = bidder.stats()
+    assert (stats.pushed_out, stats.spend, stats.overrun) == (1, silent.price + winner.price, silent.price)
+
+
+def test_billing_replaces_the_bid_and_means_a_win():
+    bidder = cb.Bidder(tick=1, price_per=1000)
+    first, second = bidder.bid(100), bidder.bid(100)
+    assert bidder.stats().reserved == pytest.approx((first.price + second.price) / 1000)
+    bidder.observe(first, True)
+    assert [bidder.bill(first.id, 7), bidder.bill(first.id, 7), bidder.bill(second, 9)] == [
+        "applied",
+        "duplicate",
+        "applied",
+    ]
+    assert [bidder.observe(second, False), bidder.observe(second, True)] == ["duplicate", "applied"]
+    stats = bidder.stats()
+    assert (stats.spend, stats.surplus, stats.reserved, stats.overrun) == pytest.approx((0.016, 0.184, 0, 0))
+    assert counts(bidder) == [2, 0, 0]
+    with pytest.raises(cb.InputError, match="price"):
+        bidder.bill(first, -1)
+
+
+def test_replicas_share_no_id():
+    original = cb.Bidder()
+    shared = original.bid(2.0)
+    replicas = [copy.deepcopy(original) for _ in range(3)]
+    assert len({bidder.bid(2.0).id for bidder in [original, *replicas] for _ in range(50)}) == 200
+    assert [replica.observe(shared, True) for replica in replicas] == ["applied"] * 3
+
+
+def test_batches_do_what_single_calls_do():
+    rng = np.random.default_rng(0)
+    batched, single = cb.Bidder(tick=1), cb.Bidder(tick=1)
+    for _ in range(30):
+        values, floors, prices = rng.uniform(0, 100, 40), rng.choice([0, 20], 40), rng.integers(20, 60, 40)
+        segments = [("site", f"slot{slot}") for slot in rng.integers(2, size=40)]
+        minimums = [price if rng.random() < 0.5 else None for price in prices]
+        bids = batched.bid_many(values, floors, segments)
+        each = [single.bid(*request) for request in zip(values, floors, segments, strict=True)]
+        assert [bid and bid.price for bid in bids] == [bid and bid.price for bid in each]
+        statuses = batched.observe_many(bids, bids.price >= prices, minimums)
+        rows = zip(each, prices, minimums, strict=True)
+        assert list(statuses) == [bid and single.observe(bid, bid.price >= price, told) for bid, price, told in rows]
+    assert batched.stats() == single.stats()
+
+
+def test_a_batch_with_a_bad_row_changes_nothing():
+    bidder = cb.Bidder(tick=1)
+    with pytest.raises(cb.InputError, match=r"values\[1\]"):
+        bidder.bid_many([50, np.nan], segments=["a", "b"])
+    with pytest.raises(cb.InputError, match="a segment is"):
+        bidder.bid_many([50, 50], segments=["a", 3])
+    bids = bidder.bid_many([50, 50])
+    with pytest.raises(cb.InputError, match=r"row 1: min_to_win 49.0 contradicts"):
+        bidder.observe_many(bids, [True, True], [None, 49])
+    with pytest.raises(cb.InputError, match="2 numbers"):
+        bidder.observe_many(bids, [True])
+    stats = bidder.stats()
+    assert (stats.auctions, stats.pending, stats.segments, bidder.lessons) == (2, 2, 0, 0)
+
+
+@pytest.mark.parametrize("spread", [0, 200])
+def test_quick_wins_and_silent_losses_do_not_bias_the_curve(spread):
+    """Every bid wins 30% of the time. Wins come after about 100 auctions, and losses expire after 5,000."""
+    rng, bidder = np.random.default_rng(0), cb.Bidder(tick=1, expire_after=5000)
+    due, seen = {}, []
+    for now in range(12_000):
+        bid = bidder.bid(100, now=now)
+        if rng.random() < 0.3:
+            due.setdefault(now + 100 + int(rng.integers(spread + 1)) - spread // 2, []).append(bid)
+        for winner in due.pop(now, ()):
+            bidder.observe(winner, True, now=now)
+        if now >= 2000 and now % 500 == 0:
+            seen.append(bidder.win_curve(100, prices=[bid.price]).chances[0])
+    assert np.mean(seen[:6]) == pytest.approx(0.3, abs=0.04)  # before any loss has expired
+    assert np.mean(seen) == pytest.approx(0.3, abs=0.02)
+
+
+def test_a_holdout_measures_the_gain_over_the_callers_bids():
+    rng, bidder = np.random.default_rng(0), cb.Bidder(tick=1, holdout=0.2)
+    earned = {True: [], False: []}
+    for price in rng.integers(20, 40, 5000).tolist():
+        bid = bidder.bid(100, baseline=97.5)
+        bidder.observe(bid, bid.price >= price)
+        earned[bid.price == 97].append((100 - bid.price) * (bid.price >= price))
+    gain = bidder.stats().gain
+    assert gain.baseline_auctions == len(earned[True]) == pytest.approx(1000, rel=0.1)
+    assert gain.per_auction == pytest.approx(np.mean(earned[False]) - 3)
+    assert gain.high - gain.per_auction == pytest.approx(
+        1.96 * np.std(earned[False], ddof=1) / len(earned[False]) ** 0.5
+    )
+    assert bidder.lessons == 5000
+
+
+def test_looking_at_the_curve_changes_nothing():
+    bidder = cb.Bidder(tick=1)
+    bidder.observe(bidder.bid(100, segment="a"), True)
+    settings, before = bidder._dump()
+    curve = bidder.win_curve(5000, ("b", "c"))
+    assert (np.diff(curve.chances) >= 0).all()
+    assert bidder._dump()[0] == settings
+    assert all(array.tobytes() == before[name].tobytes() for name, array in bidder._dump()[1].items())
+
+
+@pytest.mark.parametrize(
+    ("name", "field", "bad"),
+    [
+        ("ledger.entries", "segment", 10**6),
+        ("ledger.now", "lives", 0),
+        ("teacher.strategy.histogram.fits.cells.about", "levels", 10**6),
+        ("teacher.strategy.histogram.fits.cells.sheets", None, -1),
+    ],
+)
+def test_a_checkpoint_with_a_wild_index_is_refused(name, field, bad, tmp_path):
+    bidder = cb.Bidder()
+    bidder.bid(2.0)
+    bidder.save(tmp_path / "good.npz")
+    arrays = dict(np.load(tmp_path / "good.npz"))
+    (arrays[name][field] if field else arrays[name])[...] = bad
+    np.savez(tmp_path / "bad.npz", **arrays)
+    with pytest.raises(cb.InputError, match="damaged"):
+        cb.load(tmp_path / "bad.npz")
