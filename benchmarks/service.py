@@ -1,0 +1,320 @@
+"""The service, through real sockets on 127.0.0.1. Load comes from `wrk`, which must be on PATH.
+
+python benchmarks/service.py load         throughput beside an empty route, latency at half of it, and batches
+python benchmarks/service.py memory       10 million bids whose outcomes never come
+python benchmarks/service.py kills        fifty kill -9 under load
+python benchmarks/service.py replay LOG   a log through HTTP, with late, repeated and reordered notices
+python benchmarks/service.py fleet        the time to collect, merge and load models
+"""
+
+import argparse
+import heapq
+import json
+import random
+import re
+import select
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from http.client import HTTPConnection, HTTPException
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+import crossbandit as cb
+
+CONNECTIONS = 64
+BATCH = 1000
+EMPTY_ROUTE = """
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+from crossbandit.service import server
+import sys
+
+async def empty(request):
+    return JSONResponse({})
+
+listener = server.listen("127.0.0.1", 0)
+print(f"Listening on http://127.0.0.1:{listener.getsockname()[1]}", file=sys.stderr, flush=True)
+server.run(Starlette(routes=[Route("/bid", empty, methods=["POST"])]), listener)
+"""
+WRK_SCRIPT = """
+local requests, next = {}, 0
+function init(args)
+  for body in io.lines(args[1]) do requests[#requests + 1] = wrk.format("POST", nil, nil, body) end
+end
+function request()
+  next = next % #requests + 1
+  return requests[next]
+end
+"""
+
+
+class Client:
+    def __init__(self, port: int) -> None:
+        self.port, self.connection = port, HTTPConnection("127.0.0.1", port, timeout=60)
+
+    def send(self, method: str, path: str, body: bytes | None = None) -> bytes:
+        self.connection.request(method, path, body)
+        response = self.connection.getresponse()
+        content = response.read()
+        if response.status >= 300:
+            raise RuntimeError(f"{path}: {response.status} {content!r}")
+        return content
+
+    def post(self, path: str, message: Any) -> Any:
+        return json.loads(self.send("POST", path, json.dumps(message).encode()) or "null")
+
+    def metric(self, name: str) -> float:
+        return float(re.search(rf"^crossbandit_{name} (\S+)", self.send("GET", "/metrics").decode(), re.M)[1])
+
+
+@contextmanager
+def running(*arguments: str) -> Iterator[tuple[subprocess.Popen[str], Client]]:
+    """A Python process that says where it listens. It is killed at the end."""
+    with subprocess.Popen([sys.executable, *arguments], stderr=subprocess.PIPE, text=True) as process:
+        try:
+            said = ""
+            while not (listening := re.search(r"Listening on \S+:(\d+)\n", said)):
+                if not (line := process.stderr.readline()):
+                    raise RuntimeError(f"the server did not start: {said}")
+                said += line
+            yield process, Client(int(listening[1]))
+        finally:
+            process.kill()
+
+
+def serving(folder: Path | str, *options: str) -> Any:
+    return running("-m", "crossbandit", "serve", "--state", str(folder), "--port", "0", *options)
+
+
+def auctions(count: int, seed: int = 0, segments: int = 1000) -> list[dict[str, Any]]:
+    rng = random.Random(seed)
+    return [
+        {"value": round(rng.lognormvariate(1, 0.6), 3), "floor": 0.1, "segment": f"site-{rng.randrange(segments)}"}
+        for _ in range(count)
+    ]
+
+
+def outcomes(bids: list[Any], rng: random.Random) -> list[dict[str, Any]]:
+    return [{"id": bid["id"], "won": bid["price"] >= rng.lognormvariate(0.2, 0.6)} for bid in bids if bid]
+
+
+def train(client: Client, batches: int, segments: int = 1000) -> float:
+    """Bid and settle, a batch at a time. Returns the seconds that each auction took."""
+    rng, requests = random.Random(0), [auctions(BATCH, seed, segments) for seed in range(batches)]
+    started = time.perf_counter()
+    for batch in requests:
+        client.post("/outcomes", outcomes(client.post("/bids", batch), rng))
+    return (time.perf_counter() - started) / (batches * BATCH)
+
+
+def wrk(client: Client, path: str, bodies: list[Any], seconds: int, connections: int = CONNECTIONS) -> float:
+    """Requests a second."""
+    with tempfile.TemporaryDirectory() as folder:
+        script, data = Path(folder, "post.lua"), Path(folder, "bodies.jsonl")
+        script.write_text(WRK_SCRIPT)
+        data.write_text("".join(json.dumps(body) + "\n" for body in bodies))
+        url = f"http://127.0.0.1:{client.port}{path}"
+        command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", str(script), url, "--", str(data)]
+        report = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    if "Non-2xx" in report or "Socket errors" in report:
+        raise RuntimeError(report)
+    return float(re.search(r"Requests/sec:\s+(\S+)", report)[1])
+
+
+def latencies(client: Client, rate: float, seconds: float) -> np.ndarray:
+    """Send /bid at a fixed rate, which wrk cannot. Each is timed from when it was due, so a stall counts in full."""
+    bodies = [json.dumps(auction).encode() for auction in auctions(5000)]
+    requests = [b"POST /bid HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n%s" % (len(b), b) for b in bodies]
+    idle = [socket.create_connection(("127.0.0.1", client.port)) for _ in range(CONNECTIONS)]
+    due: dict[socket.socket, float] = {}
+    sent, taken, started = 0, [], time.perf_counter()
+    while (now := time.perf_counter() - started) < seconds:
+        while idle and sent < now * rate:
+            connection = idle.pop()
+            connection.sendall(requests[sent % len(requests)])
+            due[connection], sent = sent / rate, sent + 1
+        for connection in select.select(list(due), [], [], 1 / rate)[0]:
+            if (reply := connection.recv(4096)).endswith(b"}") or reply.startswith(b"HTTP/1.1 204"):
+                if b'"error"' in reply:
+                    raise RuntimeError(reply)
+                taken.append(time.perf_counter() - started - due.pop(connection))
+                idle.append(connection)
+    for connection in [*idle, *due]:
+        connection.close()
+    return np.array(taken)
+
+
+def throughputs(ours: Client, seconds: int, rounds: int) -> tuple[float, float, float]:
+    """Auctions a second through /bid, requests through an empty route, and auctions through /bids: each one's best."""
+    singles, batches = auctions(5000), [auctions(BATCH, seed) for seed in range(20)]
+    with running("-c", EMPTY_ROUTE) as (_, empty):
+        rates = [[wrk(client, "/bid", singles, seconds) for client in (ours, empty)] for _ in range(rounds)]
+    return *np.max(rates, axis=0), BATCH * max(wrk(ours, "/bids", batches, seconds, 4) for _ in range(rounds))
+
+
+def rows(quick: bool) -> Iterator[tuple[str, float, str, float]]:
+    with tempfile.TemporaryDirectory() as folder, serving(folder) as (_, client):
+        train(client, 50)
+        single, empty, batched = throughputs(client, *((1, 1) if quick else (3, 3)))
+    yield "HTTP /bid, one request", 1 / single, "an empty JSON route", 1 / empty
+    yield f"HTTP /bids, one auction of {BATCH:,}", 1 / batched, "an empty JSON route", 1 / empty
+
+
+def load() -> None:
+    with tempfile.TemporaryDirectory() as folder, serving(folder) as (_, client):
+        settled = train(client, 100)
+        single, empty, batched = throughputs(client, 3, 3)
+        print(f"/bid: {single:,.0f} a second, {single / empty:.0%} of an empty route's {empty:,.0f}")
+        print(f"/bids: {batched:,.0f} auctions a second; with /outcomes, from one Python client: {1 / settled:,.0f}")
+        time.sleep(3)  # for the snapshot that the batches brought on
+        milliseconds = 1000 * np.quantile(latencies(client, single / 2, 10), [0.5, 0.99, 0.999])
+        print("/bid at half of that load: p50 {:.2f} ms, p99 {:.2f} ms, p99.9 {:.2f} ms".format(*milliseconds))
+
+
+def memory() -> None:
+    bodies = [json.dumps(auctions(10_000, seed)).encode() for seed in range(10)]
+    with tempfile.TemporaryDirectory() as folder, serving(folder, "--journal-mb", "200") as (process, client):
+        for million in range(1, 11):
+            while client.metric("bids_total") < million * 10**6:
+                for body in bodies:
+                    client.send("POST", "/bids", body)
+            with suppress(FileNotFoundError):  # a snapshot can be renamed meanwhile
+                disk = sum(path.stat().st_size for path in Path(folder).iterdir())
+                resident = psutil.Process(process.pid).memory_info().rss
+                print(f"{million:2} million bids: {resident / 1e6:.0f} MB of memory, {disk / 1e6:.0f} MB of disk")
+
+
+def _until_killed(port: int, seed: int) -> tuple[list[Any], list[Any], list[Any]]:
+    """Outcomes that were acknowledged, that were sent but not, and that were held back. Each has its bid's price."""
+    client, rng, acknowledged, unsure, held = Client(port), random.Random(seed), [], [], []
+    with suppress(OSError, HTTPException):
+        for _ in range(10**5):
+            asked = auctions(rng.choice([1, 1, 200]), rng.getrandbits(32))
+            bids = client.post("/bids", asked) if len(asked) > 1 else [client.post("/bid", asked[0])]
+            news = list(zip(outcomes(bids, rng), [bid["price"] for bid in bids if bid], strict=True))
+            if rng.random() < 0.2:
+                held += news
+                continue
+            unsure = news
+            if len(news) != 1:
+                client.post("/outcomes", [outcome for outcome, _ in news])
+            elif rng.random() < 0.5:
+                client.post("/outcome", news[0][0])
+            else:
+                client.send("GET", f"/{'win' if news[0][0]['won'] else 'loss'}?id={news[0][0]['id']}")
+            acknowledged += news
+            unsure = []
+    return acknowledged, unsure, held
+
+
+def _statuses(client: Client, news: list[Any]) -> list[str]:
+    chunks = ([outcome for outcome, _ in news[first : first + BATCH]] for first in range(0, len(news), BATCH))
+    return [receipt["status"] for chunk in chunks for receipt in client.post("/outcomes", chunk)]
+
+
+def kills(count: int = 50, longest: float = 0.8) -> dict[str, float]:
+    """Every count but `acknowledged` should be 0. The journal is small, so that kills also land in snapshots."""
+    rng, found = random.Random(0), dict.fromkeys(["acknowledged", "lost", "not settled", "wins astray"], 0.0)
+    acknowledged, unsure, held, settled, wins, spend = [], [], [], 0, 0, 0.0
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(4) as threads:
+        for life in range(count + 1):
+            with serving(folder, "--journal-mb", "1", "--silence", "unknown") as (process, client):
+                found["acknowledged"] += len(acknowledged)
+                found["lost"] += len(acknowledged) - _statuses(client, acknowledged).count("duplicate")
+                found["not settled"] += len(held) - _statuses(client, held).count("applied")
+                _statuses(client, unsure)
+                paid = [price / 1000 for outcome, price in acknowledged + unsure + held if outcome["won"]]
+                settled, wins, spend = settled + len(acknowledged + unsure + held), wins + len(paid), spend + sum(paid)
+                found["wins astray"] += abs(client.metric("wins_total") - wins)
+                if life == count:
+                    Path(folder, "model.npz").write_bytes(client.send("GET", "/model"))
+                    found["lessons astray"] = cb.load(Path(folder, "model.npz")).lessons - settled
+                    found["spend astray"] = round(client.metric("spend") - spend, 6)
+                    break
+                work = [threads.submit(_until_killed, client.port, rng.getrandbits(32)) for _ in range(4)]
+                time.sleep(rng.uniform(0.05, longest))
+                process.kill()
+                parts = zip(*(future.result() for future in work), strict=True)
+                acknowledged, unsure, held = ([row for rows in part for row in rows] for part in parts)
+    return found
+
+
+def exchange(client: Client, values: list[float], prices: list[float], tells_minimum: bool) -> float:
+    """The surplus earned. Each notice comes up to 200 auctions late, and one in ten comes twice."""
+    rng, surplus = random.Random(0), 0.0
+    notices: list[tuple[int, str]] = []
+    for row, (value, price) in enumerate(zip(values, prices, strict=True)):
+        if bid := client.post("/bid", {"value": value, "urls": True}):
+            won = bid["price"] >= price
+            surplus += (value - bid["price"]) * won
+            macros = {"PRICE": bid["price"], "LOSS": 102, "MIN_TO_WIN": price if tells_minimum else ""}
+            for url in (bid["nurl"], bid["burl"]) if won else (bid["lurl"],):
+                for name, text in macros.items():
+                    url = url.replace(f"${{AUCTION_{name}}}", str(text))
+                for _ in range(1 + (rng.random() < 0.1)):
+                    heapq.heappush(notices, (row + rng.randrange(200), url.removeprefix("http://localhost")))
+        while notices and notices[0][0] <= row:
+            client.send(rng.choice(["GET", "POST"]), heapq.heappop(notices)[1])
+    return surplus
+
+
+def replay(log: str, tick: float) -> None:
+    from crossbandit.auctions.logs import PriceLog
+    from crossbandit.auctions.money import tick_of
+
+    batches = list(PriceLog(log, tick_of(tick)))
+    columns = {name: np.concatenate([getattr(batch, f"{name}s") for batch in batches]) for name in ("value", "price")}
+    for feedback in ("full", "binary"):
+        direct = cb.replay(columns, ["auto"], feedback=feedback, tick=tick)
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            serving(folder, "--tick", str(tick), "--public-url", "http://localhost") as (_, client),
+        ):
+            surplus = exchange(client, columns["value"].tolist(), columns["price"].tolist(), feedback == "full")
+        share = surplus / direct.hindsight.surplus
+        print(f"{feedback}: a share of {share:.2%} through HTTP, and {direct.results[0].share:.2%} in process")
+
+
+def fleet(servers: int = 8) -> None:
+    for segments in (1000, 100_000):
+        with tempfile.TemporaryDirectory() as folder, serving(folder) as (_, client):
+            train(client, 200, segments)
+            started = time.perf_counter()
+            Path(folder, "base.npz").write_bytes(model := client.send("GET", "/model"))
+            downloaded = time.perf_counter()
+            merge = ["merge", *["base.npz"] * servers, "--base", "base.npz", "--out", "merged.npz"]
+            merge = [str(Path(folder, word)) if word.endswith(".npz") else word for word in merge]
+            subprocess.run([sys.executable, "-m", "crossbandit", *merge], check=True, stdout=subprocess.DEVNULL)
+            merged = time.perf_counter()
+            with ThreadPoolExecutor(1) as thread:
+                loading = thread.submit(Client(client.port).send, "PUT", "/model", model)
+                slowest = latencies(client, 1000, 3).max()
+                loading.result()
+        print(
+            f"{segments:,} segments: a model of {len(model) / 1e6:.1f} MB comes in {downloaded - started:.2f} s, "
+            f"{servers} merge in {merged - downloaded:.1f} s, and loading delays bids by up to {slowest * 1000:.0f} ms"
+        )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("what", choices=["load", "memory", "kills", "replay", "fleet"])
+    parser.add_argument("log", nargs="?", help="a table with value and price")
+    parser.add_argument("--tick", type=float, default=1.0, help="of the log")
+    given = parser.parse_args()
+    if given.what == "replay":
+        replay(given.log or parser.error("replay needs a log"), given.tick)
+    elif given.what == "kills":
+        print(", ".join(f"{name}: {count:,.10g}" for name, count in kills().items()))
+    else:
+        {"load": load, "memory": memory, "fleet": fleet}[given.what]()

@@ -1,0 +1,123 @@
+"""The ASGI application: access, bodies and refusals, the same way for every route."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
+from typing import Any
+from urllib.parse import parse_qsl
+
+import msgspec
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from crossbandit.errors import InputError
+from crossbandit.service import access
+from crossbandit.service.desk import Desk
+from crossbandit.service.messages import MOST_BYTES, MOST_MODEL_BYTES, Refusal
+from crossbandit.service.openapi import BYTES, JSON, Operation
+from crossbandit.service.routes import operations
+from crossbandit.service.store import Unavailable
+
+Responder = Callable[[Scope, Receive], Awaitable[Response]]
+_encode = msgspec.json.Encoder().encode
+_NOT_STORED = {"cache-control": "no-store"}
+_INERT = _NOT_STORED | {
+    "content-security-policy": "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'",
+    "x-content-type-options": "nosniff",
+}
+
+
+def application(desk: Desk, token: bytes | None) -> Starlette:
+    @asynccontextmanager
+    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+        upkeep = asyncio.create_task(desk.store.tend_journal()), asyncio.create_task(desk.store.tend_snapshots())
+        yield
+        for task in upkeep:
+            task.cancel()
+        await desk.store.finish()
+
+    async def refuse(_: Request, error: Exception) -> Response:
+        headers: Mapping[str, str] | None = None
+        if isinstance(error, HTTPException):
+            status, cause, headers = error.status_code, error.detail, error.headers
+        elif isinstance(error, Unavailable):
+            status, cause, headers = 503, str(error), {"retry-after": "1"}
+        else:
+            status, cause = 400, str(error)
+        desk.refusals[status] += 1
+        return Response(_encode(Refusal(cause[:1000])), status, headers, JSON)
+
+    by_path: dict[str, list[Operation]] = {}
+    for operation in operations(desk):
+        by_path.setdefault(operation.path, []).append(operation)
+    app = Starlette(
+        routes=[Route(path, _Endpoint(group, token)) for path, group in by_path.items()],
+        exception_handlers=dict.fromkeys([HTTPException, InputError, Unavailable], refuse),
+        lifespan=lifespan,
+    )
+    app.router.redirect_slashes = False
+    return app
+
+
+class _Endpoint:
+    """The operations of one path."""
+
+    def __init__(self, group: list[Operation], token: bytes | None) -> None:
+        self.token, self.needs_token = token, group[0].needs_token
+        self.responders = {operation.method: _responder(operation) for operation in group}
+        # Link checkers send HEAD, which must not count as a notice.
+        if "GET" in self.responders and not group[0].macros:
+            self.responders["HEAD"] = self.responders["GET"]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if self.needs_token:
+            access.check(scope["headers"], self.token)
+        if scope["method"] not in self.responders:
+            allowed = ", ".join(self.responders)
+            raise HTTPException(405, f"{scope['path']} takes {allowed}, not {scope['method']}", {"allow": allowed})
+        response = await self.responders[scope["method"]](scope, receive)
+        await response(scope, receive, send)
+
+
+def _responder(operation: Operation) -> Responder:
+    handler, takes, gives = operation.handler, operation.takes, operation.gives
+    decode = msgspec.json.Decoder(Any if takes in (None, BYTES) else takes).decode
+
+    async def notice(scope: Scope, _: Receive) -> Response:
+        status = await handler(dict(parse_qsl(scope["query_string"].decode("latin-1"))))
+        # An exchange may show the body of the reply to a win notice as the ad, so there is none.
+        return Response(None, 204, _NOT_STORED | {"crossbandit-status": status})
+
+    async def call(scope: Scope, receive: Receive) -> Response:
+        if takes is None:
+            answer = await handler()
+        elif takes is BYTES:
+            answer = await handler(await _body(receive, MOST_MODEL_BYTES))
+        else:
+            try:
+                message = decode(await _body(receive, MOST_BYTES))
+            except (msgspec.DecodeError, UnicodeDecodeError) as error:
+                raise InputError(f"the body is not the JSON that {operation.path} takes: {error}") from None
+            answer = await handler(message)
+        if isinstance(gives, str):
+            return Response(answer, 200, _INERT, gives)
+        return Response(None, 204) if answer is None else Response(_encode(answer), 200, None, JSON)
+
+    return notice if operation.macros else call
+
+
+async def _body(receive: Receive, limit: int) -> bytearray:
+    body = bytearray()
+    while True:
+        message = await receive()
+        if message["type"] != "http.request":
+            raise InputError("the connection closed before the end of the body")
+        body += message.get("body", b"")
+        if len(body) > limit:
+            raise HTTPException(413, f"the body is over the limit of {limit // 2**20:,} MiB")
+        if not message.get("more_body"):
+            return body
