@@ -37,7 +37,8 @@ class Unavailable(Exception):
 def opened(folder: Path, settings: dict[str, Any], model: Path | None, keep: int) -> Iterator["Store"]:
     """Lock `folder`, and recover or create its bidder. `keep` is how many bytes of events the journal holds."""
     folder.mkdir(parents=True, exist_ok=True)
-    if not (folder / journals.NAME).exists() and any(folder.glob(f"*{_SUFFIX}")):
+    path = folder / journals.NAME
+    if any(folder.glob(f"*{_SUFFIX}")) and not (path.exists() and path.stat().st_size):
         raise InputError(f"{folder} has a snapshot but no {journals.NAME}: put it back, or use another folder")
     with ExitStack() as stack:
         try:

@@ -1,0 +1,114 @@
+from urllib.parse import quote
+
+import pytest
+
+from crossbandit.service import openrtb
+
+pytestmark = pytest.mark.anyio
+
+
+async def bid_of(client, price):
+    """With a holdout of 1, the bid is the baseline."""
+    return (await client.post("/bid", json={"value": 5, "floor": 0.5, "baseline": price, "urls": True})).json()
+
+
+async def notify(client, url, method="GET", **macros):
+    for name, text in macros.items():
+        url = url.replace(f"${{AUCTION_{name}}}", str(text))
+    response = await client.request(method, url)
+    assert (response.status_code, response.content) == (204, b"")
+    return response.headers["crossbandit-status"]
+
+
+def last_heard(client):
+    *_, event = client.store.journal.events()
+    return event.won, event.minimum
+
+
+@pytest.mark.parametrize("method", ["GET", "POST"])
+async def test_the_first_price_example_of_the_specification(start, method):
+    client = start(holdout=1)
+    winner, second, third, invalid = [await bid_of(client, price) for price in (1.0, 0.9, 0.8, 0.7)]
+    for url, macros, heard in [
+        (winner["nurl"], {"PRICE": "1.00", "MIN_TO_WIN": "0.90"}, (True, 0.9)),
+        (second["lurl"], {"LOSS": 102, "MIN_TO_WIN": "1.00"}, (False, 1.0)),
+        (third["lurl"], {"LOSS": 100, "MIN_TO_WIN": "1.00"}, (False, 1.0)),
+        (invalid["lurl"], {"LOSS": 3, "MIN_TO_WIN": ""}, (None, None)),
+    ]:
+        assert url.startswith("https://bids.example/")
+        assert await notify(client, url, method, **macros) == "applied"
+        assert last_heard(client) == heard
+        assert await notify(client, url, method, **macros) == "duplicate"
+    stats = client.bidder.stats()
+    assert (stats.spend, stats.pending, client.bidder.lessons) == (0.001, 0, 3)
+
+
+def test_only_reasons_about_price_are_losses():
+    reasons = [*range(11), *range(100, 105), *range(200, 216), 500, 1000]
+    said = {reason: openrtb.read("loss", {"reason": str(reason)}).won for reason in reasons}
+    assert said == dict.fromkeys(reasons) | {0: True, 100: False, 101: False, 102: False}
+    assert openrtb.read("loss", {"reason": "103", "min_to_win": "2"}).minimum is None
+    assert openrtb.read("loss", {"reason": "${AUCTION_LOSS}"}).won is False
+
+
+@pytest.mark.parametrize(
+    "text", ["", "${AUCTION_PRICE}", quote("${AUCTION_PRICE}"), "nan", "inf", "-1", "1,5", "1_0", "٣", "WmFrZQ=="]
+)
+async def test_what_is_not_a_number_is_never_a_price(start, text):
+    client = start(holdout=1)
+    bid = await bid_of(client, 2.0)
+    assert await notify(client, bid["burl"], PRICE=quote(text)) == "applied"
+    await notify(client, bid["nurl"], MIN_TO_WIN=quote(text))
+    assert last_heard(client) == (True, None)
+    assert client.bidder.stats().spend == 0.002
+
+
+async def test_a_test_render_and_a_link_check_change_nothing(start):
+    client = start(holdout=1)
+    bid = await bid_of(client, 2.0)
+    before = client.bidder.stats()
+    for url in (bid["nurl"], bid["burl"], bid["lurl"]):
+        assert await notify(client, url, PRICE="AUDIT", LOSS="AUDIT") == "ignored"
+        assert (await client.head(url)).status_code == 405
+    assert client.bidder.stats() == before
+
+
+async def test_a_win_overrides_a_loss_and_billing_sets_the_price_in_any_order(start):
+    client = start(holdout=1)
+    bid = await bid_of(client, 2.0)
+    assert await notify(client, bid["lurl"], LOSS=102) == "applied"
+    assert await notify(client, bid["nurl"], PRICE=2) == "corrected"
+    assert await notify(client, bid["burl"], PRICE=1.5) == "applied"
+    for url in (bid["lurl"], bid["nurl"], bid["burl"]):
+        assert await notify(client, url, LOSS=102) == "duplicate"
+    assert (client.bidder.stats().wins, client.bidder.stats().spend) == (1, pytest.approx(0.0015))
+
+
+async def test_impossible_amounts_are_dropped_and_counted_but_the_outcome_stands(start):
+    client = start(holdout=1)
+    won, lost, billed = [await bid_of(client, 2.0) for _ in range(3)]
+    assert await notify(client, won["nurl"], MIN_TO_WIN=3) == "applied"
+    assert last_heard(client) == (True, None)
+    assert await notify(client, lost["lurl"], LOSS=102, MIN_TO_WIN=0) == "applied"
+    assert last_heard(client) == (False, None)
+    await notify(client, billed["burl"], PRICE=2_000_000)
+    assert client.bidder.stats().spend == 0.004
+    metrics = (await client.get("/metrics")).text
+    assert '{cause="impossible_minimum"} 2.0' in metrics
+    assert '{cause="billed_above_bid"} 1.0' in metrics
+
+
+async def test_an_altered_id_or_another_servers_changes_nothing(start):
+    foreign = (await bid_of(start(folder="other"), 2.0))["id"]
+    client = start()
+    good = (await bid_of(client, 2.0))["id"]
+    before = client.bidder.stats()
+    altered = [good[:at] + "01"[good[at] == "0"] + good[at + 1 :] for at in range(len(good))]
+    for bad in [*altered, foreign, good[:-1], good + "0", good.upper(), good[:32], "", "\0é"]:
+        assert (await client.get("/win", params={"id": bad})).status_code == 400
+    assert client.bidder.stats() == before
+
+
+async def test_urls_need_a_known_address(start):
+    response = await start(url=None).post("/bid", json={"value": 2, "urls": True})
+    assert (response.status_code, "--public-url" in response.text) == (400, True)

@@ -1,0 +1,122 @@
+import json
+import random
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from crossbandit import Bidder
+
+pytestmark = pytest.mark.anyio
+
+
+async def post(client, path, message):
+    response = await client.post(path, json=message)
+    assert response.is_success, response.text
+    return response.json() if response.content else None
+
+
+async def test_the_service_bids_and_learns_exactly_as_a_bidder_does(start):
+    client, twin, rng = start(), Bidder(price_per=1000), random.Random(0)
+    for _ in range(150):
+        auctions = [
+            {"value": rng.uniform(0, 5), "floor": rng.choice([0, 1]), "segment": rng.choice([None, "a", ["a", "b"]])}
+            | {"baseline": rng.choice([None, 1.0])}
+            for _ in range(rng.choice([1, 4]))
+        ]
+        single = len(auctions) == 1
+        bids = [await post(client, "/bid", auctions[0])] if single else await post(client, "/bids", auctions)
+        own = [twin.bid(**auction) for auction in auctions]
+        assert [bid and bid["price"] for bid in bids] == [bid and bid.price for bid in own]
+        outcomes = [{"id": bid["id"], "won": bid["price"] >= 1.3, "min_to_win": 1.3} for bid in bids if bid]
+        if single and outcomes:
+            receipts = [await post(client, "/outcome", outcomes[0])]
+        else:
+            receipts = await post(client, "/outcomes", outcomes)
+        assert receipts == [{"status": twin.observe(bid, bid.price >= 1.3, 1.3)} for bid in own if bid]
+    assert client.bidder.stats() == twin.stats()
+    assert twin.stats().gain is not None
+
+
+async def test_no_bid_is_204_and_an_id_fits_in_64_bytes(start):
+    client = start()
+    assert (await client.post("/bid", json={"value": 1, "floor": 2})).status_code == 204
+    bid = await post(client, "/bid", {"value": 2, "floor": None})
+    assert set(bid) == {"id", "price"}
+    assert len(bid["id"].encode()) <= 64
+    assert await post(client, "/bids", []) == []
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status", "cause"),
+    [
+        ("/bid", b"", 400, "truncated"),
+        ("/bid", b"{}", 400, "value"),
+        ("/bid", b'{"value": "2"}', 400, "value"),
+        ("/bid", b'{"value": -1}', 400, "value"),
+        ("/bid", b'{"value": NaN}', 400, "malformed"),
+        ("/bid", b'{"value": 1e300, "segment": "new"}', 400, "value"),
+        ("/bid", b'{"value": 1e999}', 400, "range"),
+        ("/bid", b'{"value": 2, "baseline": 1e300}', 400, "baseline"),
+        ("/bid", b'{"value": 2, "bidfloor": 1}', 400, "bidfloor"),
+        ("/bid", b'{"value": 2, "segment": "\xff"}', 400, "JSON"),
+        ("/bid", b'{"value": 2, "segment": [[]]}', 400, "segment"),
+        ("/bid", b'{"value": 2, "segment": "%s"}' % (b"x" * 513), 400, "512 characters"),
+        ("/bids", b'[{"value": 2, "segment": "new"}, {"value": 1e300}]', 400, "values[1]"),
+        ("/bids", json.dumps([{"value": 2}] * 10_001).encode(), 400, "10000"),
+        ("/bids", b" " * (4 * 2**20 + 1), 413, "4 MiB"),
+        ("/outcome", b'{"id": "1"}', 400, "won"),
+        ("/outcomes", '[{"id": "é", "won": true}]'.encode(), 400, "row 0"),
+        ("/health", b"", 405, "GET"),
+        ("/nowhere", b"", 404, "Not Found"),
+    ],
+    ids=lambda part: str(part)[:40],
+)
+async def test_bad_input_is_refused_by_name_and_changes_nothing(start, path, body, status, cause):
+    client = start()
+    before = client.bidder.stats()
+    response = await client.post(path, content=body)
+    assert response.status_code == status
+    assert cause in response.json()["error"]
+    assert (client.bidder.stats(), client.store.journal.end) == (before, 0)
+
+
+async def test_a_batch_of_outcomes_is_all_or_nothing(start):
+    client = start()
+    first, second = await post(client, "/bids", [{"value": 2}] * 2)
+    outcomes = [{"id": first["id"], "won": True}, {"id": second["id"], "won": True, "min_to_win": 9}]
+    response = await client.post("/outcomes", json=outcomes)
+    assert response.status_code == 400
+    assert "row 1: min_to_win 9.0 contradicts" in response.text
+    assert client.bidder.stats().wins == 0
+
+
+async def test_a_win_is_booked_once_after_its_bid_was_pushed_out(start):
+    client = start(max_pending=2)
+    oldest, *_ = await post(client, "/bids", [{"value": 2}] * 5)
+    for _ in range(2):
+        assert await post(client, "/outcome", {"id": oldest["id"], "won": True}) == {"status": "expired"}
+    assert client.bidder.stats().spend == oldest["price"] / 1000
+
+
+async def test_segment_names_stay_text_on_the_page_and_in_metrics(start):
+    client = start()
+    assert "Nothing to compare" in (await client.get("/")).text
+    names = ['<script>alert("x")</script>', "a\n# HELP \\ $x^$ 東京", "a/b", ["a", "b"]]
+    bids = await post(client, "/bids", [{"value": 2, "segment": name, "baseline": 1} for name in names * 20])
+    await post(client, "/outcomes", [{"id": bid["id"], "won": True} for bid in bids[3::4]])
+    page = (await client.get("/")).text
+    assert "<script" not in page
+    assert all(text in page for text in ("&lt;script&gt;", "東京", "25.0%", "95% interval", "data:image/png"))
+    metrics = {family.name: family for family in text_string_to_metric_families((await client.get("/metrics")).text)}
+    wins = {sample.labels["segment"]: sample.value for sample in metrics["crossbandit_recent_wins"].samples}
+    assert wins == {json.dumps(names[0]): 0, names[1]: 0, '"a/b"': 0, "a/b": 20}
+    assert metrics["crossbandit_spend"].samples[0].value == pytest.approx(sum(b["price"] for b in bids[3::4]) / 1000)
+    assert len(metrics["crossbandit_gain"].samples) == 3
+
+
+async def test_the_description_has_every_route_and_no_dangling_reference(start):
+    client = start()
+    response = await client.get("/openapi.json")
+    assert set(response.json()["paths"]) == {route.path for route in client.app.routes}
+    referred = {part.split('"')[0] for part in response.text.split("#/components/schemas/")[1:]}
+    assert referred == set(response.json()["components"]["schemas"])
