@@ -292,7 +292,7 @@ def fleet(servers: int = 8) -> None:
             started = time.perf_counter()
             Path(folder, "base.npz").write_bytes(model := client.send("GET", "/model"))
             downloaded = time.perf_counter()
-            merge = ["merge", *["base.npz"] * servers, "--base", "base.npz", "--out", "merged.npz"]
+            merge = ["merge", *["base.npz"] * servers, "--base", "base.npz", "--output", "merged.npz"]
             merge = [str(Path(folder, word)) if word.endswith(".npz") else word for word in merge]
             subprocess.run([sys.executable, "-m", "crossbandit", *merge], check=True, stdout=subprocess.DEVNULL)
             merged = time.perf_counter()

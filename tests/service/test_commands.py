@@ -1,4 +1,5 @@
 import csv
+import random
 
 import pytest
 from typer.testing import CliRunner
@@ -14,7 +15,7 @@ def run(*words):
 
 
 def exported(tmp_path):
-    run("export", "--state", tmp_path / "state", "--out", tmp_path / "log.csv")
+    run("export", "--state", tmp_path / "state", "--output", tmp_path / "log.csv")
     with (tmp_path / "log.csv").open(newline="") as file:
         return list(csv.DictReader(file))
 
@@ -53,6 +54,21 @@ async def test_where_only_wins_are_reported_the_export_still_has_losses(start, t
     assert [row["won"] for row in exported(tmp_path)] == ["0", "", "1", ""]
 
 
+async def test_fit_learns_from_the_export_what_the_server_did(start, tmp_path):
+    client, rng = start(), random.Random(0)
+    for _ in range(20):
+        asked = [{"value": rng.uniform(2, 4), "segment": [rng.choice("ab"), "x"]} for _ in range(100)]
+        bids = (await client.post("/bids", json=asked)).json()
+        minimums = [{"a": 0.5, "b": 1.5}[auction["segment"][0]] for auction in asked]
+        told = [(bid, least) for bid, least in zip(bids, minimums, strict=True) if bid]
+        await client.post("/outcomes", json=[{"id": b["id"], "won": b["price"] >= m, "min_to_win": m} for b, m in told])
+    hint = run("export", "--state", tmp_path / "state", "-o", tmp_path / "log.parquet").stderr
+    assert "--segment segment --segment segment_2" in hint
+    fitted = cb.fit(tmp_path / "log.parquet", segments=["segment", "segment_2"])
+    assert fitted.lessons == client.bidder.lessons
+    assert [fitted.win_curve(3, (name, "x"), [1.0]).chances[0] for name in "ab"] == pytest.approx([1, 0], abs=0.1)
+
+
 def test_export_names_a_folder_with_no_journal(tmp_path):
     with pytest.raises(cb.InputError, match="not a server's state folder"):
         run("export", "--state", tmp_path)
@@ -71,6 +87,6 @@ async def test_a_fleet_merges_round_after_round_and_a_wrong_base_is_refused(star
             path.write_bytes((await client.get("/model")).content)
         if base.exists():
             with pytest.raises(cb.InputError, match="counted twice"):
-                run("merge", *downloads, "--out", base)
-        run("merge", *downloads, "--out", base, *(["--base", base] if base.exists() else []))
+                run("merge", *downloads, "--output", base)
+        run("merge", *downloads, "--output", base, *(["--base", base] if base.exists() else []))
         assert cb.load(base).lessons == lessons

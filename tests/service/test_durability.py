@@ -46,6 +46,51 @@ async def test_after_each_crash_everything_is_as_it_was_and_bids_in_flight_settl
     assert client.bidder.stats().reserved == 0
 
 
+async def test_bids_that_were_sent_stand_when_a_new_version_would_bid_otherwise(start, monkeypatch):
+    client = start()
+    in_flight = await traffic(client, 20)
+    before, load = client.bidder.stats(), checkpoint.load_as
+
+    def upgraded(kind, path):
+        bidder, taught = load(kind, path), Bidder()
+        for _ in range(300):
+            taught.observe(taught.bid(3), won=True, min_to_win=0.01)
+        bidder.adopt(taught)
+        return bidder
+
+    monkeypatch.setattr(checkpoint, "load_as", upgraded)
+    client = start()
+    assert client.bidder.stats() == before
+    await client.post("/outcome", json={"id": in_flight[0]["id"], "won": True})
+    assert client.bidder.stats().spend == pytest.approx(before.spend + in_flight[0]["price"] / 1000)
+
+
+async def test_a_journal_with_a_gap_is_refused(start):
+    client = start()
+    await traffic(client, 3)
+    client.store.journal.database.execute("DELETE FROM events WHERE position < 200")
+    with pytest.raises(InputError, match=r"damaged|never issued"):
+        start()
+
+
+async def test_a_restart_renews_a_budget_only_if_the_option_has_changed(start):
+    async def spend_all(client):
+        bids = (await client.post("/bids", json=[{"value": 2000, "baseline": 1000}] * 9)).json()
+        await client.post("/outcomes", json=[{"id": bid["id"], "won": True} for bid in bids if bid])
+        return client.bidder.stats().spend
+
+    one = Budget(1, seconds=60)
+    assert await spend_all(start(budget=one, holdout=1)) == 1
+    assert await spend_all(start()) == 1
+    client = start(budget=one)
+    assert await spend_all(client) == 1
+    assert (await client.put("/budget", json={"amount": 1.5, "seconds": 60})).is_success
+    assert await spend_all(client) == 2
+    assert await spend_all(start(budget=one)) == 2
+    assert await spend_all(start(budget=Budget(1, seconds=90))) == 3
+    assert start(holdout=0.5).bidder.settings["holdout"] == 0.5
+
+
 async def test_requests_that_are_ready_together_share_a_commit(start):
     client = start()
     await asyncio.gather(*(client.post("/bid", json={"value": 2}) for _ in range(50)))

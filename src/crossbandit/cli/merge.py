@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 def merge(
     models: Annotated[list[Path], Argument(help="Saved bidders, or downloads of /model.", metavar="MODEL...")],
-    out: Annotated[Path, Option("--out", "-o", help="Where to save the merged model. It may be the base.")],
+    output: Annotated[Path, Option("--output", "-o", help="Where to save the merged model. It may be the base.")],
     base: Annotated[Path | None, Option(help="The model that they all started from, if any.")] = None,
 ) -> None:
     """Pool what several bidders have learned into one model."""
@@ -17,7 +17,7 @@ def merge(
     from crossbandit.checkpoint import load_as
     from crossbandit.files import check_outputs
 
-    check_outputs([out], inputs=models)
+    check_outputs([output], inputs=models)
     merged = merging.merge([load_as(Bidder, path) for path in models], load_as(Bidder, base) if base else None)
-    merged.save(out)
-    print(f"Saved {out}: {merged.lessons:,} outcomes and {merged.stats().segments:,} segments.")
+    merged.save(output)
+    print(f"Saved {output}: {merged.lessons:,} outcomes and {merged.stats().segments:,} segments.")

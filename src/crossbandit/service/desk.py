@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from crossbandit.auctions.budget import Budget
 from crossbandit.errors import InputError
 from crossbandit.service import openrtb
-from crossbandit.service.events import Billed, Heard, HeardMany, Offered, OfferedMany
+from crossbandit.service.events import Billed, Budgeted, Heard, HeardMany, Offered, OfferedMany
 from crossbandit.service.ids import Signer
-from crossbandit.service.messages import Auction, Offer, Outcome, Receipt
+from crossbandit.service.messages import Auction, NewBudget, Offer, Outcome, Receipt
 from crossbandit.service.recovery import tell
 from crossbandit.service.store import Store, Unavailable
 
@@ -88,6 +89,12 @@ class Desk:
         self.oddities["garbled"] += notice.garbled
         self.statuses[status] += 1
         return status
+
+    async def begin_budget(self, budget: NewBudget) -> NewBudget:
+        self.store.check()
+        self.bidder.configure(budget=Budget(budget.amount, seconds=budget.seconds))
+        await self.store.record(Budgeted(time(), budget.amount, budget.seconds))
+        return budget
 
     async def _hear(self, news: Heard | HeardMany | Billed) -> Any:
         self.store.check()

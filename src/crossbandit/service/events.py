@@ -61,4 +61,12 @@ class Adopted(Struct, tag=5, array_like=True, gc=False):
     file: str
 
 
-Event = Offered | OfferedMany | Heard | HeardMany | Billed | Adopted
+class Budgeted(Struct, tag=6, array_like=True, gc=False):
+    """A new budget began."""
+
+    now: float
+    amount: float
+    seconds: float
+
+
+Event = Offered | OfferedMany | Heard | HeardMany | Billed | Adopted | Budgeted

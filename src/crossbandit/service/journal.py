@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from crossbandit.auctions.budget import Budget
 from crossbandit.errors import InputError
 from crossbandit.service.events import Event
 
@@ -41,6 +42,7 @@ class Snapshot(msgspec.Struct):
     file: str
     position: int
     id_base: int
+    budget_option: Budget | None  # the last that the command line gave
     silence: str
     expire_after: float
     segment_columns: list[str]

@@ -46,6 +46,13 @@ class Receipt(Struct, gc=False):
     status: Literal["applied", "duplicate", "corrected", "expired"]
 
 
+class NewBudget(Struct, forbid_unknown_fields=True):
+    """Spend at most `amount` from now on, evenly over `seconds`."""
+
+    amount: Annotated[float, Meta(gt=0)]
+    seconds: Annotated[float, Meta(gt=0)]
+
+
 class Health(Struct):
     status: Literal["ok"]
 

@@ -9,12 +9,14 @@ import numpy as np
 from crossbandit import checkpoint
 from crossbandit.auctions.bidder import Bidder
 from crossbandit.auctions.bids import Bid, Bids
+from crossbandit.auctions.budget import Budget
 from crossbandit.errors import InputError
-from crossbandit.service.events import Adopted, Billed, Event, Heard, HeardMany, Offered, OfferedMany
-from crossbandit.service.journal import Journal
+from crossbandit.service.events import Adopted, Billed, Budgeted, Event, Heard, HeardMany, Offered, OfferedMany
+from crossbandit.service.journal import Journal, Snapshot
 
 _CPM = 1000.0
 _OF_A_RUN = ("price_per", "expire_after", "silence", "holdout", "max_pending")  # a model's own do not carry over
+_CHANGEABLE = {"budget", "holdout", "expire_after", "silence"}
 _log = logging.getLogger(__name__)
 
 
@@ -27,9 +29,10 @@ def starting_bidder(journal: Journal, settings: dict[str, Any], model: Path | No
     # Ids start afresh afterwards: a power cut may have lost the record of some that were given out.
     fresh, bidder.id_base = bidder.id_base, journal.snapshot.id_base
     for event in journal.events(journal.snapshot.position):
-        _replay(bidder, event, folder)
+        if not _replay(bidder, event, folder):
+            raise InputError(f"the journal in {folder} is damaged: it does not follow on from its snapshot")
     bidder.id_base = fresh
-    _change(bidder, settings, folder)
+    _change(bidder, settings, journal.snapshot, folder)
     if model:
         _log.info("Carrying on from %s; --model is used only for a new state folder.", folder)
     return bidder
@@ -46,36 +49,34 @@ def _new(settings: dict[str, Any], path: Path | None) -> Bidder:
     return bidder
 
 
-def _change(bidder: Bidder, settings: dict[str, Any], folder: Path) -> None:
-    saved = bidder.settings | {"tick": bidder.tick, "budget": bidder.budget}
-    for name in (name for name in settings if settings[name] != saved[name]):
+def _change(bidder: Bidder, settings: dict[str, Any], last: Snapshot, folder: Path) -> None:
+    # The same command must be safe to run again after a crash, even if the budget has since been replaced over HTTP.
+    saved = bidder.settings | {"tick": bidder.tick, "budget": last.budget_option}
+    changes = {name: value for name, value in settings.items() if value != saved[name]}
+    for name in changes.keys() - _CHANGEABLE:
         raise InputError(
             f"{folder} was started with --{name.replace('_', '-')} {saved[name]}, which cannot change: "
             "leave the option out, or use a new state folder"
         )
+    bidder.configure(**changes)
 
 
-def _replay(bidder: Bidder, event: Event, folder: Path) -> None:
+def _replay(bidder: Bidder, event: Event, folder: Path) -> bool:
+    """Whether bids got the ids that they had. Their prices are facts, which stand even if this version would differ."""
     match event:
-        case Offered():
-            bid = bidder.bid(event.value, event.floor, event.segment, baseline=event.baseline, now=event.now)
-            _check((bid or (0, 0.0)) == (event.id, event.price), folder)
-        case OfferedMany():
-            baselines = np.array(event.baselines, float)
-            bids = bidder.bid_many(event.values, event.floors, event.segments, baselines=baselines, now=event.now)
-            _check(bids.id.tolist() == event.ids and np.nan_to_num(bids.price).tolist() == event.prices, folder)
+        case Offered(now, value, floor, segment, baseline, bid_id, price):
+            bid = bidder.bid(value, floor, segment, baseline=baseline, sent=price, now=now)
+            return (bid or (0, 0.0)) == (bid_id, price)
+        case OfferedMany(now, values, floors, segments, baselines, ids, prices):
+            bids = bidder.bid_many(values, floors, segments, baselines=np.array(baselines, float), sent=prices, now=now)
+            return bool(bids.id.tolist() == ids)
         case Adopted():
             bidder.adopt(checkpoint.load_as(Bidder, folder / event.file))
+        case Budgeted():
+            bidder.configure(budget=Budget(event.amount, seconds=event.seconds))
         case _:
             tell(bidder, event)
-
-
-def _check(same: bool, folder: Path) -> None:
-    if not same:
-        raise InputError(
-            f"the journal in {folder} does not replay to the bids that were sent: "
-            "start and stop the version of crossbandit that wrote it, then start this one"
-        )
+    return True
 
 
 def tell(bidder: Bidder, news: Heard | HeardMany | Billed) -> Any:

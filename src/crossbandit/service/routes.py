@@ -9,7 +9,7 @@ from typing import Any
 from crossbandit.auctions.bidder import Bidder
 from crossbandit.service import messages, monitoring, openrtb
 from crossbandit.service.desk import Desk
-from crossbandit.service.messages import Health, Loaded, Offer, Receipt
+from crossbandit.service.messages import Health, Loaded, NewBudget, Offer, Receipt
 from crossbandit.service.openapi import BYTES, Operation, describe
 
 
@@ -46,6 +46,7 @@ def operations(desk: Desk) -> list[Operation]:
         Operation("GET", "/", "The status page", page, None, "text/html"),
         Operation("GET", "/model", "What has been learned", partial(store.view, _model_file), None, BYTES),
         Operation("PUT", "/model", "Replace what has been learned", load, BYTES, Loaded),
+        Operation("PUT", "/budget", "Begin a new budget", desk.begin_budget, NewBudget, NewBudget),
         Operation("GET", "/openapi.json", "This description", description, None, dict[str, Any]),
     ]
     return table

@@ -14,6 +14,7 @@ import filelock
 
 from crossbandit import checkpoint
 from crossbandit.auctions.bidder import Bidder
+from crossbandit.auctions.budget import Budget
 from crossbandit.errors import InputError
 from crossbandit.service import journal as journals
 from crossbandit.service.events import Adopted, Event
@@ -47,7 +48,8 @@ def opened(folder: Path, settings: dict[str, Any], model: Path | None, keep: int
             raise InputError(f"another server is using {folder}") from None
         with journals.readable(folder):
             journal = stack.enter_context(closing(Journal(folder, write=True)))
-            store = Store(journal, starting_bidder(journal, settings, model), keep)
+            budget_option = settings.get("budget", journal.snapshot and journal.snapshot.budget_option)
+            store = Store(journal, starting_bidder(journal, settings, model), keep, budget_option)
             store.snapshot_now()
         yield store
 
@@ -55,10 +57,11 @@ def opened(folder: Path, settings: dict[str, Any], model: Path | None, keep: int
 class Store:
     """Use it from one event loop: call `check`, change `bidder`, then `record` the change, with no wait between."""
 
-    def __init__(self, journal: Journal, bidder: Bidder, keep: int) -> None:
+    def __init__(self, journal: Journal, bidder: Bidder, keep: int, budget_option: Budget | None) -> None:
         self.journal, self.bidder, self.keep, self.folder = journal, bidder, keep, journal.path.parent
         self.fault: str | None = None  # why the journal cannot be written
         self.snapshot_failures = 0
+        self._budget_option = budget_option
         self._queue: list[Event] = []  # what the bidder has had and the journal has not
         self._snapshot_due = 0  # at this position
         self._chore = asyncio.Lock()  # one slow job at a time, so no thread is at work in a library during a fork
@@ -143,7 +146,7 @@ class Store:
         self.check()
         bidder, settings = self.bidder, self.bidder.settings
         rules = settings["silence"], settings["expire_after"], bidder.segment_columns
-        return Snapshot(_file_name(), self.journal.end, bidder.id_base, *rules)
+        return Snapshot(_file_name(), self.journal.end, bidder.id_base, self._budget_option, *rules)
 
     def _save(self, snapshot: Snapshot) -> None:
         self.bidder.save(self.folder / snapshot.file)
