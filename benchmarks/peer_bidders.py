@@ -16,9 +16,9 @@ from mabwiser.mab import MAB, LearningPolicy
 from river import bandit
 
 
-def river(levels, policy, **settings):
+def river(levels, seed, policy, **settings):
     """It has no contexts but linear ones, so each band gets a policy of its own."""
-    policies = defaultdict(lambda: getattr(bandit, policy)(seed=0, **settings))
+    policies = defaultdict(lambda: getattr(bandit, policy)(seed=seed, **settings))
     allowed = [list(range(arms)) for arms in range(levels + 1)]
 
     def play(band, arms, payoff):
@@ -28,9 +28,9 @@ def river(levels, policy, **settings):
     return play
 
 
-def mabwiser(levels, policy, **settings):
+def mabwiser(levels, seed, policy, **settings):
     """A bandit for each band. It cannot mask arms or favour untried ones, so both are done here, on its scores."""
-    bandits = defaultdict(lambda: MAB(list(range(levels)), getattr(LearningPolicy, policy)(**settings), seed=0))
+    bandits = defaultdict(lambda: MAB(list(range(levels)), getattr(LearningPolicy, policy)(**settings), seed=seed))
     tried = defaultdict(int)
 
     def play(band, arms, payoff):
@@ -43,23 +43,24 @@ def mabwiser(levels, policy, **settings):
     return play
 
 
-def gittins_bidder(levels, **settings):
+def gittins_bidder(levels, seed, **settings):
     state, clock = gittins.create(bits=14, horizon=10.0, **settings), itertools.count()
     allowed = [[(str(arm), {}) for arm in range(arms)] for arms in range(levels + 1)]
+    salt = f"benchmark{seed or ''}"
     context = cache(lambda band: {"band": str(band)})
 
     def play(band, arms, payoff):
         now = float(next(clock))
-        record = gittins.decide(state, context(band), allowed[arms], now, "benchmark")
+        record = gittins.decide(state, context(band), allowed[arms], now, salt)
         gittins.learn(state, record.decision_id, payoff(record.chosen), now)
 
     return play
 
 
-def vowpal_wabbit(levels, explore):
+def vowpal_wabbit(levels, seed, explore):
     """Examples are parsed once and reused, which gives the same bids as passing text, several times faster."""
     workspace = vowpalwabbit.Workspace(f"--cb_explore_adf -q UA {explore} --quiet")
-    rng = random.Random(0)
+    rng = random.Random(seed)
 
     @cache
     def examples(band, arms):
@@ -82,7 +83,7 @@ def grid(**choices):
 
 LEVELS = (20, 48)
 _EXPLORERS = [
-    *(f"--squarecb --gamma_scale {scale}" for scale in (30, 100, 300, 1000)),
+    *(f"--squarecb --gamma_scale {scale}" for scale in (3, 10, 30, 100, 300, 1000)),
     "--squarecb --gamma_scale 100 --learning_rate 0.1",
     "--epsilon 0.02",
     "--softmax --lambda 100",

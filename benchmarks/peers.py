@@ -3,7 +3,8 @@
 python benchmarks/peers.py LOG... [--only river ...]    (needs the `peers` extra)
 
 A log has the columns `value` and `price`. Every setting of every peer runs through the whole of each log, and the best
-is picked afterwards, which favours the peers: crossbandit runs on its defaults. Times are CPU time on one core.
+is picked afterwards, which favours the peers, so it is also run on other seeds. crossbandit runs on its defaults. Times
+are CPU time on one core.
 """
 
 import argparse
@@ -43,7 +44,7 @@ class Run(NamedTuple):
     microseconds: float  # for a round: one bid and its outcome
 
 
-def run_peer(log, build, settings, bid_range):
+def run_peer(log, build, settings, bid_range, seed=0):
     levels = tick_of(log.tick).money(np.unique((np.geomspace(*bid_range, settings["levels"]) / log.tick).round()))
     arms = np.searchsorted(levels, log.values)
     rows = np.flatnonzero(arms)  # with no level under the value there is no round, and no time is counted
@@ -51,7 +52,7 @@ def run_peer(log, build, settings, bid_range):
     rounds = list(
         zip(*(column.tolist() for column in (bands, arms[rows], log.values[rows], log.prices[rows])), strict=True)
     )
-    bidder, levels, surplus = build(**settings | {"levels": len(levels)}), levels.tolist(), 0.0
+    bidder, levels, surplus = build(**settings | {"levels": len(levels), "seed": seed}), levels.tolist(), 0.0
 
     def payoff(arm):
         nonlocal surplus
@@ -88,16 +89,15 @@ def run_ours(log, strategy, seed):
 
 
 def our_row(logs, strategy, seeds):
-    """Shares are means over seeds. Times are the least, which leaves out compiling."""
     runs, compiled = [], []
     for log in logs:
         by_seed, times = zip(*(run_ours(log, strategy, seed) for seed in range(seeds)), strict=True)
-        runs.append(Run(mean(run.share for run in by_seed), min(run.microseconds for run in by_seed)))
+        runs.append(averaged(by_seed))
         compiled.append(min(times))
     return [f"crossbandit {strategy}", *cells(runs), f"{mean(compiled):.2f}", "defaults"]
 
 
-def peer_rows(logs, name, bid_range):
+def peer_rows(logs, name, bid_range, seeds):
     build, searched = PEERS[name]
     results = {}
     for settings in searched:
@@ -108,7 +108,18 @@ def peer_rows(logs, name, bid_range):
     for index, log in enumerate(logs if len(logs) > 1 else []):
         picks[f"best on {log.name}"] = max((runs[index].share, label) for label, runs in results.items())[1]
     picks["fastest"] = min(results, key=lambda label: mean(run.microseconds for run in results[label]))
-    return [[f"{name} {version(name)}, {why}", *cells(results[label]), "", label] for why, label in picks.items()]
+    rows = [[f"{name} {version(name)}, {why}", *cells(results[label]), "", label] for why, label in picks.items()]
+    if name != "mabwiser":  # whose UCB1 draws nothing at random
+        label = picks["best on average"]
+        best = searched[list(results).index(label)]
+        again = [averaged([run_peer(log, build, best, bid_range, 1 + seed) for seed in range(seeds)]) for log in logs]
+        rows.insert(1, [f"{name} {version(name)}, the same on {seeds} other seeds", *cells(again), "", label])
+    return rows
+
+
+def averaged(runs):
+    """The mean share, and the least time, which leaves out compiling."""
+    return Run(mean(run.share for run in runs), min(run.microseconds for run in runs))
 
 
 def cells(runs):
@@ -122,10 +133,10 @@ def main():
     parser.add_argument("--tick", type=float, default=1.0)
     parser.add_argument("--bids", type=float, nargs=2, default=(4, 200), help="the peers' lowest and highest level")
     parser.add_argument("--only", nargs="*", choices=PEERS, default=list(PEERS), help="the peers to run; may be none")
-    parser.add_argument("--seeds", type=int, default=3, help="for crossbandit")
+    parser.add_argument("--seeds", type=int, default=3, help="for crossbandit, and for each peer's best setting")
     options = parser.parse_args()
     logs = [Log(path, options.tick) for path in options.logs]
-    rows = [row for name in options.only for row in peer_rows(logs, name, options.bids)]
+    rows = [row for name in options.only for row in peer_rows(logs, name, options.bids, options.seeds)]
     rows = [our_row(logs, strategy, options.seeds) for strategy in NAMES] + rows
     print()
     print_table(

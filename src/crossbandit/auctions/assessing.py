@@ -45,8 +45,8 @@ def assess(
         raise InputError(f"later must be a fraction above 0 and under 1, not {later!r}")
     own = OwnLog(log, tick, **options)
     bidder = pupil(own, seed)
-    for _ in own:  # to count the rows, and to refuse a bad one before any long work
-        progress(own.counts.rows, None)
+    for done in own.survey():  # to place the split, and to refuse a bad row before any long work
+        progress(done, None)
     counts = own.counts
     total = counts.rows - counts.contradictory
     earlier = total - max(round(later * total), 1)
@@ -54,7 +54,8 @@ def assess(
     sample, backtest, done = Sample(total), None, 0
     for rows in own:
         cut = max(earlier - done, 0)
-        teach(bidder, rows[:cut])
+        if cut:
+            teach(bidder, rows[:cut])
         if cut < len(rows):
             if backtest is None:
                 backtest = Backtest(Frozen(bidder), total - earlier, tie_rule(counts, bidder.stats().ties_lose))

@@ -58,7 +58,8 @@ class Counts:
     unknown: int = 0
     under_floor: int = 0
     contradictory: int = 0
-    with_minimum: int = 0  # these are all among the learned rows
+    lost: int = 0  # these are all among the learned rows
+    with_minimum: int = 0
     off_tick: int = 0
     tiny: int = 0  # off the tick, and so low that rounding changes them much
     ties_won: int = 0
@@ -72,6 +73,7 @@ class Counts:
             "no_bid": no_bid,
             "unknown": rows.unknown,
             "under_floor": rows.bids < rows.floors,
+            "lost": rows.lost,
             "with_minimum": learned & ~np.isnan(rows.minimums),
             "off_tick": off_tick,
             "tiny": off_tick & (rows.bids < _FEW_TICKS),
@@ -90,6 +92,8 @@ class Counts:
             "skipped as contradictory": self.contradictory,
         }
         listed = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count)
+        if self.unknown and self.learned and not self.lost:
+            listed += ". No row is a loss: if an empty outcome means one, write 0 there, or the model will bid too low"
         return listed and f"Rows not learned: {listed}."
 
 
@@ -119,12 +123,20 @@ class OwnLog:
             raise InputError(f"the column {max(named, key=named.count)!r} is named for two purposes")
 
     def __iter__(self) -> Iterator[Outcomes]:
+        return self._pass(self.segments)
+
+    def survey(self) -> Iterator[int]:
+        """A quicker pass that only checks and counts. It yields the rows so far."""
+        self._table.batches([Column(name, "text") for name in self.segments])  # they must be there, but can be anything
+        return (self.counts.rows for _ in self._pass([]))
+
+    def _pass(self, segments: list[str]) -> Iterator[Outcomes]:
         columns = [Column(self._value), Column(self._won, "flag", may_be_empty=True)]
         columns += [Column(name, may_be_empty=True) for name in (self._bid, self._minimum, self._floor) if name]
-        columns += [Column(name, "text") for name in self.segments]
+        columns += [Column(name, "text") for name in segments]
         self.counts, first = Counts(), ""
         for batch in self._table.batches(columns):
-            rows, impossible = self._read(batch)
+            rows, impossible = self._read(batch, segments)
             self.counts.rows += len(rows)
             if impossible.any():
                 first = first or self._explain(batch, rows, int(impossible.argmax()))
@@ -135,7 +147,7 @@ class OwnLog:
                 yield rows
         self._check(first)
 
-    def _read(self, batch: Batch) -> tuple[Outcomes, Mask]:
+    def _read(self, batch: Batch, segments: list[str]) -> tuple[Outcomes, Mask]:
         """The rows, and which of them contradict themselves."""
         values, bids, minimums = (
             self.tick.all_ticks(money_in(batch, name, self.tick)) if name else np.full(len(batch), np.nan)
@@ -148,7 +160,7 @@ class OwnLog:
         minimums[unknown] = np.nan
         impossible = won & (~entered | contradicts(bids, True, minimums))  # type: ignore[arg-type]
         impossible |= lost & contradicts(bids, False, minimums)  # type: ignore[arg-type]
-        rows = Outcomes(values, floors, bids, minimums, won, lost, unknown, *segments_in(batch, self.segments))
+        rows = Outcomes(values, floors, bids, minimums, won, lost, unknown, *segments_in(batch, segments))
         return rows, impossible
 
     def _explain(self, batch: Batch, rows: Outcomes, row: int) -> str:

@@ -12,7 +12,7 @@ from crossbandit.auctions.strategies.base import Floats
 from crossbandit.auctions.suggesting import Frozen
 from crossbandit.errors import InputError
 from crossbandit.files import PathLike
-from crossbandit.tables import Batch, Column, Source, Table
+from crossbandit.tables import Batch, Column, Source, Table, writing
 
 
 def suggest(model: Bidder | PathLike, requests: Source, **options: Any) -> Floats:
@@ -23,12 +23,22 @@ def suggest(model: Bidder | PathLike, requests: Source, **options: Any) -> Float
     >>> suggest(model, {"value": [20, 20, 20], "floor": [0, 9, 25]}).tolist()
     [7.0, 9.0, nan]
     """
-    return np.concatenate([np.zeros(0), *(bids for _, bids in priced(model, requests, **options))])
+    return np.concatenate([np.zeros(0), *(bids for _, bids in _priced(model, Table(requests), **options))])
 
 
-def priced(
+def write_priced(model: Bidder | PathLike, requests: Source, path: PathLike | None, **options: Any) -> None:
+    """Write the requests with a column `bid` after their own: to `path`, or else as CSV to standard output."""
+    table, batch = Table(requests), None
+    with writing(path) as writer:
+        for batch, bids in _priced(model, table, keep_all=True, **options):
+            writer.write({"bid": bids}, beside=batch)
+        if batch is None:
+            writer.write({name: [] for name in table.columns} | {"bid_2" if table.has("bid") else "bid": np.zeros(0)})
+
+
+def _priced(
     model: Bidder | PathLike,
-    requests: Source,
+    table: Table,
     *,
     value: str = "value",
     floor: str | None = None,
@@ -37,7 +47,7 @@ def priced(
     keep_all: bool = False,
 ) -> Iterator[tuple[Batch, Floats]]:
     """Each batch of requests with its suggested bids or, with `explore`, those that the live bidder would make."""
-    model, table = checkpoint.load_as(Bidder, model), Table(requests)
+    model = checkpoint.load_as(Bidder, model)
     if not explore and np.isnan(model.win_curve(model.tick).chances).any():
         raise InputError(f"this {model.settings['strategy']} model has no win curve: give --explore for its own bids")
     names = model.segment_columns if segments is None else [segments] if isinstance(segments, str) else segments
@@ -51,5 +61,6 @@ def priced(
         if explore:
             yield batch, frozen.bidder.bid_many(values, floors, [paths[code] for code in codes.tolist()], now=0).price
         else:
-            numbers = frozen.numbers(paths)[codes]
-            yield batch, tick.money(frozen.bids(tick.all_ticks(values), tick.all_ticks(floors), numbers))
+            least = np.ceil(tick.all_ticks(floors))
+            least += tick.money(least) < floors  # not under the floor even by floating-point noise
+            yield batch, tick.money(frozen.bids(tick.all_ticks(values), least, frozen.numbers(paths)[codes]))

@@ -20,14 +20,8 @@ def bid(
     ] = False,
 ) -> None:
     """Add a bid to each request in a file, keeping its columns."""
-    from crossbandit.auctions.pricing import priced
+    from crossbandit.auctions.pricing import write_priced
     from crossbandit.files import check_outputs
-    from crossbandit.tables import writing
 
     check_outputs([output], inputs=[model, *requests])
-    batches = priced(
-        model, requests, value=value, floor=floor, segments=segment or None, explore=explore, keep_all=True
-    )
-    with writing(output) as writer:
-        for batch, bids in batches:
-            writer.write({"bid": bids}, beside=batch)
+    write_priced(model, requests, output, value=value, floor=floor, segments=segment or None, explore=explore)
