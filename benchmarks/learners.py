@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 import timeit
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -40,10 +41,12 @@ def rows(quick: bool) -> Iterator[Row]:
     yield from command_line(quick)
 
 
-def timed(*calls: Callable[[], object], repeat: int = 25) -> list[float]:
+def timed(
+    *calls: Callable[[], object], repeat: int = 25, clock: Callable[[], float] = time.process_time
+) -> list[float]:
     """Each call's median time. They take turns, so that a busy machine slows them alike."""
-    timers = [timeit.Timer(call) for call in calls]
-    numbers = [int(0.004 / min(timer.repeat(2, 1))) + 1 for timer in timers]
+    timers = [timeit.Timer(call, timer=clock) for call in calls]
+    numbers = [int(0.004 / max(min(timer.repeat(2, 1)), 1e-6)) + 1 for timer in timers]
     times = [[timer.timeit(n) / n for timer, n in zip(timers, numbers, strict=True)] for _ in range(repeat)]
     return np.median(times, axis=0).tolist()
 
@@ -125,7 +128,7 @@ def compiled_loop(quick: bool) -> Iterator[Row]:
             yield f"{name}: a compiled round, {arms:,} arms, {shape}, 2 features", ours / rounds, RIVER, peer
     world = scenarios.continuous(Graph.cliques(32, 4), features=2)
     sweeps = [partial(cb.simulate, world, ["epoch"], horizon=2**18, seeds=8, threads=threads) for threads in (2, 1)]
-    two, one = timed(*sweeps, repeat=3)
+    two, one = timed(*sweeps, repeat=3, clock=time.perf_counter)
     yield "simulate: 8 seeds of 262,144 rounds on two threads", two, "one thread", one
 
 
@@ -139,7 +142,12 @@ def checkpoints(quick: bool) -> Iterator[Row]:
         for contexts in (100_000,) if quick else (1000, 100_000):
             learner = cb.AdaptiveLearner(Graph.cliques(32, 4), contexts=contexts)
             learner.save(saved)
-            ours, floor = timed(partial(learner.save, saved), partial(_write, plain, saved.read_bytes()), repeat=5)
+            ours, floor = timed(
+                partial(learner.save, saved),
+                partial(_write, plain, saved.read_bytes()),
+                repeat=5,
+                clock=time.perf_counter,
+            )
             yield f"AdaptiveLearner: save, {contexts:,} contexts", ours, "writing and syncing the bytes", floor
             ours, floor = timed(partial(cb.load, saved), plain.read_bytes, repeat=5)
             yield f"AdaptiveLearner: load, {contexts:,} contexts", ours, "reading the bytes", floor
@@ -156,7 +164,12 @@ def command_line(quick: bool) -> Iterator[Row]:
         return partial(subprocess.run, [sys.executable, *arguments], check=True, capture_output=True)
 
     for command in ("graph random --arms 1024 --density 0.5", "simulate")[quick:]:
-        ours, floor = timed(python("-m", "crossbandit", *command.split()), python("-c", "import numba"), repeat=2)
+        ours, floor = timed(
+            python("-m", "crossbandit", *command.split()),
+            python("-c", "import numba"),
+            repeat=2,
+            clock=time.perf_counter,
+        )
         yield f"crossbandit {command}", ours, "importing Numba", floor
 
 

@@ -24,7 +24,7 @@ def test_a_named_graph():
     [
         "1 2\n2 10\n10 10\n",
         "\ufeff# a path\r\n1,2\r\n\r\n2;10;\r\n10\t10",
-        "played,revealed\n1,2\n2,10\n10,10\n",
+        "played,revealed\n1,2\n2.0,10\n1E+1,10\n",
         "My graph\n\nTarget;Source;note\n2;1;a\n10;2;b\n10;10;c\n",
     ],
 )
@@ -48,6 +48,8 @@ def test_a_networkx_file(tmp_path):
         ("a,b\nb,c\n", "header that names the columns"),
         ("1,0,0\n0,1,0\n0,0,1\n", "header"),
         ("from,to\na,b\nc,\n", "row 3: the column to is empty"),
+        ("from,to\n1,2\n2,n/a\n", "also has 'n/a'"),
+        ("from,to\nlow,high\nHigh,low\n", "both 'High' and 'high'"),
         ("from,to\n", "0 arms"),
         (None, "neither a file nor"),
     ],

@@ -70,3 +70,11 @@ def test_students_quantiles_match_the_tables(freedom, quantile):
 def test_impossible_requests(world, options, cause):
     with pytest.raises(InputError, match=cause):
         cb.simulate(world, **options)
+
+
+def test_a_failure_does_not_wait_for_an_endless_run():
+    def fails_on_seed_one(graph, contexts, seed):
+        return cb.UniformLearner(graph, contexts=contexts - 3 * seed)
+
+    with pytest.raises(InputError, match="contexts must be"):
+        cb.simulate(WORLD, [fails_on_seed_one], horizon=10**13, seeds=2, threads=2)

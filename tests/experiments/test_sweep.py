@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from crossbandit import InputError
+from crossbandit import InputError, simulate
 from crossbandit.experiments import sweep as module
 from crossbandit.experiments.fingerprints import fingerprint
 from crossbandit.experiments.sweep import sweep
+from crossbandit.simulation import scenarios
 
 
 def draw(seed):
@@ -107,10 +108,12 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(tmp_path, mo
         try:
             cluster.wait_for_workers(2, timeout=60)
             results = sweep(slow_draw, range(16), scheduler=address, progress=kill_one_midway)
+            simulated = [simulate(scenarios.trap(), ["epoch"], seeds=2, scheduler=where) for where in (address, None)]
         finally:
             for worker in workers:
                 worker.kill()
                 worker.wait()
+    assert simulated[0].curves == simulated[1].curves
     assert {result["pid"].item() for result in results} == {worker.pid for worker in workers}
     assert [result["draws"].tolist() for result in results] == [draw(seed)["draws"].tolist() for seed in range(16)]
 

@@ -79,3 +79,12 @@ def test_random_instances():
         adaptive, epoch = (scaled(world, learner, 2**12, seeds=1) for learner in ("adaptive", "epoch"))
         assert adaptive <= 1 + max(0, epoch), seed
         assert epoch < 5, seed
+
+
+@pytest.mark.parametrize("horizon", [2**16, 2**20])
+def test_the_adaptive_learner_stays_of_order_root_t_where_near_ties_favour_algorithm_2(horizon):
+    near_ties = [[[0.97], [1]], [[1], [1]], [[1], [0]], [[0.97], [1]]]
+    world = Bernoulli(
+        FeedbackGraph.apple_tasting(), near_ties, switches=[0.28, 0.42, 0.59], awake=[0.41, 0.73], noise=False
+    )
+    assert scaled(world, "adaptive", horizon) < 3

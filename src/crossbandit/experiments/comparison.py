@@ -11,7 +11,7 @@ from crossbandit import draws
 from crossbandit.errors import InputError
 from crossbandit.experiments.charts import Chart
 from crossbandit.experiments.intervals import Interval, interval
-from crossbandit.experiments.sweep import Progress, Result, sweep
+from crossbandit.experiments.sweep import Progress, Result, stop_if_abandoned, sweep
 from crossbandit.files import PathLike
 from crossbandit.graphs.graph import whole_number
 from crossbandit.simulation import loop
@@ -31,7 +31,7 @@ class Run(NamedTuple):
 
     def __call__(self) -> Result:
         learner = make(self.learner, self.environment, self.horizon, self.seed)
-        rounds, regret = loop.run(learner, self.environment, self.horizon, self.seed)
+        rounds, regret = loop.run(learner, self.environment, self.horizon, self.seed, between_blocks=stop_if_abandoned)
         return {"rounds": rounds, "regret": regret}
 
 

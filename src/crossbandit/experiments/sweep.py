@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import threading
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Executor, ThreadPoolExecutor, as_completed
@@ -23,6 +24,8 @@ Progress = Callable[[int, int], None]
 
 CONNECT_SECONDS = 3
 WORKER_SECONDS = 10
+
+_thread = threading.local()
 
 
 def sweep(
@@ -65,6 +68,12 @@ def sweep(
     return [results[index] for index in range(len(settings))]
 
 
+def stop_if_abandoned() -> None:
+    """For long calls to call now and then, so that Ctrl-C or another call's failure need not wait for them."""
+    if hasattr(_thread, "abandoned") and _thread.abandoned.is_set():
+        raise CancelledError
+
+
 def _call(function: Callable[[Setting], Mapping[str, ArrayLike]], setting: Setting) -> Result:
     return {name: np.asarray(value) for name, value in function(setting).items()}
 
@@ -96,15 +105,19 @@ def _on_threads(calls: Mapping[int, Callable[[], Result]], threads: int | None) 
     if len(calls) == 1 or threads == 1:  # in this thread, where Ctrl-C reaches it
         yield from ((index, call()) for index, call in calls.items())
         return
-    turns = itertools.cycle(cores)
+    turns, abandoned = itertools.cycle(cores), threading.Event()
 
-    def spread() -> None:
-        # Linux can leave new threads on one core for a second or more. This moves each, and then frees it again.
-        os.sched_setaffinity(0, {next(turns)})
-        os.sched_setaffinity(0, cores)
+    def start() -> None:
+        _thread.abandoned = abandoned
+        if cores:  # Linux can leave new threads on one core for a second or more, so move each, and free it again
+            os.sched_setaffinity(0, {next(turns)})
+            os.sched_setaffinity(0, cores)
 
-    with ThreadPoolExecutor(threads, initializer=spread if cores else None) as executor:
-        yield from _as_they_finish(executor, calls)
+    with ThreadPoolExecutor(threads, initializer=start) as executor:
+        try:
+            yield from _as_they_finish(executor, calls)
+        finally:
+            abandoned.set()
 
 
 def _on_cluster(calls: Mapping[int, Callable[[], Result]], scheduler: str) -> Iterator[tuple[int, Result]]:

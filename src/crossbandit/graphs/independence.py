@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-_WORK = 3_000_000  # arms placed in a clique: about a second
+_WORK = 8_000_000  # arms placed in a clique: about a second
 
 
 def independence_bounds(adjacency: NDArray[np.bool_], work: int = _WORK) -> tuple[int, int]:

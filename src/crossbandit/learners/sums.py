@@ -106,7 +106,12 @@ def loss_sums(arms: int, contexts: Contexts, copies: int = 1) -> LossSums:
 
 
 def table(*shape: int) -> Floats:
-    """An array of zeros, refused at once if it would not fit: the system hands out memory that it does not have."""
+    check_room(*shape)
+    return np.zeros(shape)
+
+
+def check_room(*shape: int) -> None:
+    """Refuse at once an array that would not fit, because the system hands out memory that it does not have."""
     size = 8 * np.prod(shape, dtype=float)
     if size > 2**27:
         import psutil  # type: ignore[import-untyped, unused-ignore]
@@ -117,4 +122,3 @@ def table(*shape: int) -> Floats:
                 f"a table of {' × '.join(f'{side:,}' for side in shape)} numbers needs {size / 1e9:,.1f} GB of memory, "
                 f"and {spare / 1e9:,.1f} GB can be spared: use fewer contexts, or describe them by features"
             )
-    return np.zeros(shape)

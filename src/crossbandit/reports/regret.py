@@ -17,6 +17,7 @@ from crossbandit.reports.style import COLOURS, panels
 # The usual learners keep their colours from plot to plot.
 _USUAL = {"epoch": 0, "adaptive": 1, "schneider-zimmert": 2, "per-context": 3, "uniform": 7}
 _DASHES = ("-", "-", "--", ":", "-.")
+_ABOVE = {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": 2}
 _PLAIN = FuncFormatter(lambda value, _: f"{value:,.10g}")
 
 
@@ -64,7 +65,7 @@ def draw(charts: Sequence[Chart]) -> Figure:
             axis.set_major_formatter(_PLAIN)
         if "x" not in chart.logarithmic:
             axes.locator_params(axis="x", nbins=5)
-        place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(charts) == 1 else {}
+        place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(charts) == 1 else _ABOVE
         for label in axes.legend(lines, list(chart.series), frameon=False, fontsize=9, **place).get_texts():  # type: ignore[call-overload]
             label.set_parse_math(False)
     return figure

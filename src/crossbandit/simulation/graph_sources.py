@@ -1,7 +1,9 @@
 """A graph from the name of its family, or from an edge-list file."""
 
 import re
+import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from crossbandit.errors import InputError
@@ -43,8 +45,29 @@ def read_edge_list(path: Path) -> tuple[FeedbackGraph, list[str]]:
     names = sorted({name for edge in edges for name in edge}, key=lambda name: (len(name) * name.isdecimal(), name))
     if not 0 < len(names) <= MAX_ARMS:
         raise InputError(f"{path} names {len(names):,} arms, and a graph has from 1 to {MAX_ARMS:,}")
+    _refuse_slips(path, names)
     arm = {name: index for index, name in enumerate(names)}
     return FeedbackGraph.from_edges([(arm[played], arm[revealed]) for played, revealed in edges]), names
+
+
+def _spelling(cell: str) -> str:
+    """One spelling for each name, and for each whole number, which a spreadsheet may write as 1.0."""
+    name = unicodedata.normalize("NFKC", cell).strip()
+    with suppress(ValueError):
+        if float(name).is_integer() and 0 <= float(name) < 2**53:
+            return str(int(float(name)))
+    return name
+
+
+def _refuse_slips(path: Path, names: list[str]) -> None:
+    """A mistyped name would silently be a new arm."""
+    words = [name for name in names if not name.replace(".", "", 1).lstrip("-").isdecimal()]
+    if 0 < len(words) < len(names):
+        raise InputError(f"{path} numbers its arms, but also has {words[0]!r}: use only numbers, or only names")
+    first: dict[str, str] = {}
+    for name in words:
+        if (other := first.setdefault(name.casefold().rstrip("."), name)) != name:
+            raise InputError(f"{path} has both {other!r} and {name!r}: spell them alike, or give them distinct names")
 
 
 def _numbered_edges(path: Path) -> list[tuple[str, str]]:
@@ -54,7 +77,7 @@ def _numbered_edges(path: Path) -> list[tuple[str, str]]:
         for line in filter(None, (line.partition("#")[0].strip(" \t\n,;") for line in file)):
             if not (match := _NUMBERED_EDGE.fullmatch(line)):
                 return []
-            edges.append((match[1].lstrip("0") or "0", match[2].lstrip("0") or "0"))
+            edges.append((_spelling(match[1]), _spelling(match[2])))
     return edges
 
 
@@ -70,7 +93,7 @@ def _table_edges(path: Path) -> list[tuple[str, str]]:
         )
     edges: list[tuple[str, str]] = []
     for batch in table.batches([Column(name, "text") for name in header]):
-        ends = [[text.names[code].strip() for code in text.codes] for text in map(batch.text, header)]
+        ends = [[_spelling(text.names[code]) for code in text.codes] for text in map(batch.text, header)]
         for column, names in zip(header, ends, strict=True):
             if "" in names:
                 raise InputError(f"{batch.where(names.index(''))}: the column {column} is empty")

@@ -4,7 +4,7 @@ Regret is measured on mean losses, against the fixed policy that is best on aver
 in hindsight for each of many contexts would fit noise, and so fake a dependence on their number.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -22,13 +22,26 @@ from crossbandit.simulation.environment import BLOCK_ROUNDS, Block, Environment
 Arms = NDArray[np.int64]
 
 
-def run(learner: Any, environment: Environment, horizon: int, seed: int = 0, points: int = 64) -> tuple[Arms, Floats]:
+def run(
+    learner: Any,
+    environment: Environment,
+    horizon: int,
+    seed: int = 0,
+    points: int = 64,
+    between_blocks: Callable[[], None] = lambda: None,
+) -> tuple[Arms, Floats]:
     """Play `horizon` rounds. Return up to `points` evenly spaced round counts, and the regret after each."""
     horizon = whole_number("horizon", horizon)
     times = np.unique(np.ceil(np.linspace(0, horizon, points + 1)[1:]).astype(np.int64))
-    totals = _summed_means(environment, horizon, seed)
+    totals = loss_sums(environment.graph.arms, environment.contexts)
+    for block in blocks(environment, horizon, seed):
+        between_blocks()
+        summed = np.einsum("p,pak->ak", np.bincount(block.phase, minlength=len(block.means)), block.means)
+        totals.totals[0] += summed if environment.contexts.tabular else summed.T
+
     curve, start, so_far = np.zeros(len(times)), 0, 0.0
     for block in blocks(environment, horizon, seed):
+        between_blocks()
         regrets = np.empty(len(block.contexts))
         so_far = _add_up_regret(
             block, totals, play(learner, environment, block), so_far, np.empty(environment.graph.arms), regrets
@@ -97,14 +110,6 @@ def _play_in_python(learner: Any, environment: Environment, block: Block, losses
 def _reveal(block: Block, time: int, revealed: Arms, losses: Floats) -> None:
     for row in range(len(revealed)):
         block.reveal(time, revealed[row], losses[row])
-
-
-def _summed_means(environment: Environment, horizon: int, seed: int) -> LossSums:
-    totals = loss_sums(environment.graph.arms, environment.contexts)
-    for block in blocks(environment, horizon, seed):
-        summed = np.einsum("p,pak->ak", np.bincount(block.phase, minlength=len(block.means)), block.means)
-        totals.totals[0] += summed if environment.contexts.tabular else summed.T
-    return totals
 
 
 @_jit.kernel

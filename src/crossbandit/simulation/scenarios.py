@@ -9,7 +9,7 @@ from crossbandit import draws
 from crossbandit.errors import InputError
 from crossbandit.files import PathLike
 from crossbandit.graphs.graph import FeedbackGraph, whole_number
-from crossbandit.learners.sums import table
+from crossbandit.learners.sums import check_room
 from crossbandit.learners.tickets import Floats
 from crossbandit.simulation.synthetic import Auction, Bernoulli, Recorded
 
@@ -112,8 +112,9 @@ def _generator(seed: int, name: str) -> np.random.Generator:
 def _one_better_arm(phases: int, graph: FeedbackGraph, contexts: int, gap: float, seed: int) -> Floats:
     if not 0 <= gap <= 0.5:
         raise InputError(f"gap must be from 0 to 0.5, not {gap}")
-    means = table(phases, graph.arms, whole_number("the number of contexts or features", contexts))
-    means += 0.5
+    # With room for a run's own tables, so that the refusal comes before the memory is filled.
+    check_room(phases + 6, graph.arms, whole_number("the number of contexts or features", contexts))
+    means = np.full((phases, graph.arms, contexts), 0.5)
     best = _generator(seed, "best arms").integers(graph.arms, size=(phases, 1, contexts))
     np.put_along_axis(means, best, 0.5 - gap, axis=1)
     return means

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from crossbandit.errors import InputError
 from crossbandit.graphs.graph import FeedbackGraph, whole_number
 from crossbandit.learners.inputs import as_floats
-from crossbandit.learners.sums import table
+from crossbandit.learners.sums import check_room
 from crossbandit.learners.tickets import Floats
 from crossbandit.simulation.environment import BLOCK_ROUNDS, Block, Environment, check_rounds, shaped
 
@@ -77,11 +77,11 @@ class Auction(Environment):
         self.bids = np.arange(graph.arms) / graph.arms
         beaten = 1 - (1 - self.bids) ** 4 * (1 + 4 * self.bids)  # Beta(2, 4)'s distribution function
         self.chances = np.diff(beaten, prepend=0, append=1)  # that each bid, or none, is the least to win
+        check_room(graph.arms + 6, graph.arms, 4 + (0 if contexts is None else whole_number("contexts", contexts)))
         if contexts is None:
             super().__init__(graph, features=2)
             basis = np.eye(2)
         else:
-            table(graph.arms + 1, graph.arms, whole_number("contexts", contexts))
             super().__init__(graph, contexts=contexts, context_probabilities=np.full(contexts, 1 / contexts))
             basis = np.array([np.ones(contexts), np.arange(1, contexts + 1) / contexts])
         wins = np.arange(graph.arms) >= np.arange(graph.arms + 1)[:, None]

@@ -83,11 +83,14 @@ def stress(lab: Lab) -> Study:
         ),
     ]
     ranked: dict[str, Samples] = {
-        learner: dict(enumerate(runs[np.argsort(-runs.mean(axis=1))], start=1)) for learner, runs in scaled.items()
+        learner: dict(enumerate(runs[np.argsort(-runs.mean(axis=1))[: len(runs) // 2]], start=1))
+        for learner, runs in scaled.items()
     }
     setup = (
         f"{len(worlds)} random instances of {horizon:,} rounds: graphs with and without loops, skewed contexts, "
         "sleeping arms and switching losses. Regret is negative where following a switch beats every fixed policy."
     )
-    chart = Chart("Instances, from each learner's worst", "Regret ÷ √(αT ln K)", series(ranked), "x")
+    chart = Chart(
+        "Each learner's worse half of the instances, from its worst", "Regret ÷ √(αT ln K)", series(ranked), "x"
+    )
     return Study("Random instances", setup, findings, [chart])
