@@ -66,6 +66,6 @@ def draw(charts: Sequence[Chart]) -> Figure:
         if "x" not in chart.logarithmic:
             axes.locator_params(axis="x", nbins=5)
         place = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(charts) == 1 else _ABOVE
-        for label in axes.legend(lines, list(chart.series), frameon=False, fontsize=9, **place).get_texts():  # type: ignore[call-overload]
+        for label in axes.legend(lines, list(chart.series), frameon=False, fontsize=9, **place).get_texts():
             label.set_parse_math(False)
     return figure

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from crossbandit.graphs.graph import FeedbackGraph
+from crossbandit.learners.tickets import Floats
 from crossbandit.simulation.environment import Environment
 from crossbandit.simulation.makers import Maker, make, maker_of
 
@@ -57,8 +58,8 @@ def _fresh(maker: Maker, seed: int = 0, graph: FeedbackGraph = _GRAPH, contexts:
     return make(maker, world, horizon, seed)
 
 
-def _teach(learner: Any, decision: Any) -> None:
-    learner.learn(decision, _LOSSES[decision.revealed])
+def _teach(learner: Any, decision: Any, losses: Floats = _LOSSES) -> None:
+    learner.learn(decision, losses[decision.revealed])
 
 
 def _trace(learner: Any, rounds: int) -> list[tuple[int, float]]:
@@ -129,12 +130,13 @@ def learns_from_late_outcomes(maker: Maker) -> None:
 def order_and_threads_change_nothing(maker: Maker) -> None:
     """Outcomes must be weighted as at decision time, and none may be lost when threads bring them."""
     orderly, shuffled = _fresh(maker), _fresh(maker)
-    for learner in (orderly, shuffled):
-        _trace(learner, 10)
+    teach = partial(_teach, losses=_LOSSES / 50)  # faint, since a learner that is already sure would show no difference
+    for learner in (orderly, shuffled) * 10:
+        teach(learner, learner.choose(0))
     for decision in [orderly.choose(time % 2) for time in range(100)]:
-        _teach(orderly, decision)
+        teach(orderly, decision)
     with ThreadPoolExecutor(4) as threads:
-        list(threads.map(partial(_teach, shuffled), reversed([shuffled.choose(time % 2) for time in range(100)])))
+        list(threads.map(partial(teach, shuffled), reversed([shuffled.choose(time % 2) for time in range(100)])))
     _require(np.allclose(_trace(orderly, 100), _trace(shuffled, 100)), "the order of outcomes changed what it learned")
 
 
