@@ -4,11 +4,9 @@ import numpy as np
 import pytest
 
 import crossbandit as cb
-from crossbandit.auctions.assessing import assess
 from crossbandit.auctions.bounds import row_bounds
 from crossbandit.auctions.markets import market
 from crossbandit.auctions.own_logs import OwnLog
-from crossbandit.auctions.pricing import suggest
 
 NAN = np.nan
 
@@ -48,7 +46,7 @@ def true_gain(log, tie_wins):
     earlier, later = ({name: column[rows] for name, column in log.items()} for rows in (np.s_[:6000], np.s_[6000:]))
     ours, theirs = (
         np.where(beats(bids, later["price"], later["floor"], tie_wins), later["value"] - bids, 0).mean()
-        for bids in (suggest(cb.fit(earlier, 1), later), later["bid"])
+        for bids in (cb.suggest(cb.fit(earlier, 1), later), later["bid"])
     )
     return ours - theirs
 
@@ -57,29 +55,29 @@ def true_gain(log, tie_wins):
 @pytest.mark.parametrize(("name", "factors"), [("spiky", (0.8, 0.8)), ("drift", (0.3, 0.9))])
 def test_the_bounds_hold_the_true_gain_and_close_on_it_given_minimums(name, factors, tie_wins):
     log = censored(name, factors, tie_wins=tie_wins)
-    gain = assess(log, 1).gain
+    gain = cb.assess(log, 1).gain
     assert gain.interval[0] < gain.low < true_gain(log, tie_wins) < gain.high < gain.interval[1]
     assert gain.low < gain.estimate < gain.high
     assert gain.verdict == "cannot tell"
 
     log = censored(name, factors, tie_wins=tie_wins, minimum=True)
-    gain = assess(log, 1).gain
+    gain = cb.assess(log, 1).gain
     assert [gain.low, gain.estimate, gain.high] == pytest.approx([true_gain(log, tie_wins)] * 3)
     assert (gain.auctions, gain.verdict, gain.ties) == (2000, "switch", "win" if tie_wins else "lose")
 
 
 def test_later_rows_do_not_reach_the_model_that_is_judged():
     prices = np.repeat([10, 50], [3000, 1000])
-    found = assess({"value": [100] * 4000, "bid": [60] * 4000, "won": [1] * 4000, "min_to_win": prices}, 1)
+    found = cb.assess({"value": [100] * 4000, "bid": [60] * 4000, "won": [1] * 4000, "min_to_win": prices}, 1)
     assert (found.gain.low, found.gain.high, found.gain.verdict) == (-40, -40, "stay")
     assert found.bidder.lessons == 4000
 
 
 def test_the_model_is_that_of_fit_and_batches_do_not_matter(monkeypatch):
     log = censored("thin", (0.3, 0.9))
-    whole = assess(log, 1, segments="segment")
+    whole = cb.assess(log, 1, segments="segment")
     monkeypatch.setattr("crossbandit.tables.table.BATCH_ROWS", 700)
-    pieces, fitted = assess(log, 1, segments="segment"), cb.fit(log, 1, segments="segment")
+    pieces, fitted = cb.assess(log, 1, segments="segment"), cb.fit(log, 1, segments="segment")
     assert (pieces.counts, pieces.gain.interval) == (whole.counts, pytest.approx(whole.gain.interval))
     for bidder in (pieces.bidder, fitted):
         np.testing.assert_array_equal(bidder.win_curve(80, "3").chances, whole.bidder.win_curve(80, "3").chances)
@@ -88,7 +86,7 @@ def test_the_model_is_that_of_fit_and_batches_do_not_matter(monkeypatch):
 def test_the_unit_of_money_does_not_matter():
     log = censored("spiky", (0.3, 0.9), minimum=True)
     cents = {name: column if name == "won" else column / 100 for name, column in log.items()}
-    assert assess(cents, 0.01).gain.interval == pytest.approx(np.divide(assess(log, 1).gain.interval, 100))
+    assert cb.assess(cents, 0.01).gain.interval == pytest.approx(np.divide(cb.assess(log, 1).gain.interval, 100))
 
 
 def test_the_sampling_interval_covers_the_long_run_gain():
@@ -97,7 +95,7 @@ def test_the_sampling_interval_covers_the_long_run_gain():
     for _ in range(30):
         prices = np.r_[np.full(500, 10), rng.choice([10, 50], 500)]
         log = {"value": np.full(1000, 100), "bid": np.full(1000, 60), "won": np.ones(1000), "min_to_win": prices}
-        low, high = assess(log, 1, later=0.5).gain.interval
+        low, high = cb.assess(log, 1, later=0.5).gain.interval
         assert high - low == pytest.approx(2 * 1.96 * 45 / 500**0.5, rel=0.35)
         covered += low < 5 < high
     assert covered >= 26
@@ -108,7 +106,7 @@ def test_calibration_shows_a_change_in_the_market():
         log = market("smooth", 20_000)
         log["price"][15_000:] *= later_scale
         bids = np.floor(log["value"] * np.random.default_rng(0).uniform(0.2, 0.9, 20_000))
-        bins = assess(log | {"bid": bids, "won": bids >= log["price"]}, 1).calibration
+        bins = cb.assess(log | {"bid": bids, "won": bids >= log["price"]}, 1).calibration
         assert sum(group.bids for group in bins) == 5000
         return sum(group.bids * abs(group.predicted - group.won) for group in bins) / 5000
 
@@ -120,7 +118,7 @@ def test_silent_ranges_are_those_that_no_bid_or_minimum_reaches():
     log = {"value": [40] * 1000, "bid": [20] * 1000, "won": prices <= 20, "site": sites}
 
     def silent(minimums):
-        portraits = assess(log | {"min_to_win": minimums}, 1, segments="site").portraits
+        portraits = cb.assess(log | {"min_to_win": minimums}, 1, segments="site").portraits
         assert [(each.segment, each.share) for each in portraits] == [((), 1), (("big",), 0.9), (("007",), 0.1)]
         return portraits[1].bands[0].silent
 
@@ -130,11 +128,11 @@ def test_silent_ranges_are_those_that_no_bid_or_minimum_reaches():
 
 
 def test_a_short_log_gets_no_verdict():
-    gain = assess({"value": [20] * 40, "bid": [19] * 40, "won": [1] * 40, "min_to_win": [2] * 40}, 1).gain
+    gain = cb.assess({"value": [20] * 40, "bid": [19] * 40, "won": [1] * 40, "min_to_win": [2] * 40}, 1).gain
     assert (gain.low > 0, gain.interval, gain.verdict) == (True, None, "cannot tell")
 
 
 @pytest.mark.parametrize("later", [0, 1, NAN, "half"])
 def test_later_must_be_a_fraction(later):
     with pytest.raises(cb.InputError, match="later must be"):
-        assess({"value": [2], "bid": [1], "won": [1]}, later=later)
+        cb.assess({"value": [2], "bid": [1], "won": [1]}, later=later)

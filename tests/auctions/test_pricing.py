@@ -3,7 +3,6 @@ import pytest
 
 import crossbandit as cb
 from crossbandit.auctions.markets import market
-from crossbandit.auctions.pricing import suggest
 
 
 def fitted(name, tick=1.0, tie_wins=True):
@@ -18,7 +17,7 @@ def test_a_suggestion_is_the_best_tick_on_the_win_curve(name, tie_wins):
     model, rng = fitted(name, tie_wins=tie_wins), np.random.default_rng(0)
     # Values just over the steps at which searches are shared.
     values, floors = np.exp((rng.integers(500, 1050, 300) + 1e-6) / 200), rng.choice([0, 0, 7.5, 45], 300)
-    for value, floor, bid in zip(values, floors, suggest(model, {"value": values, "floor": floors}), strict=True):
+    for value, floor, bid in zip(values, floors, cb.suggest(model, {"value": values, "floor": floors}), strict=True):
         prices, chances = model.win_curve(value, prices=np.arange(max(np.ceil(floor), 1), value))
         surplus = (value - prices) * chances
         assert surplus[prices == bid].tolist() == pytest.approx([surplus.max()]) if len(prices) else np.isnan(bid)
@@ -30,7 +29,7 @@ def test_bids_are_on_the_tick_from_the_floor_to_the_value(explore):
     values = np.r_[0, 0.01, 0.02, 8e9, 10 ** rng.uniform(-3, 9, 3000)]
     floors = values * rng.choice([0, 0.3, 0.999, 1.2], len(values))
     values[-1], floors[-1] = 0.32, 0.1 * 3  # a shade over 0.3
-    bids = suggest(fitted("spiky", 0.01), {"value": values, "floor": floors}, explore=explore)
+    bids = cb.suggest(fitted("spiky", 0.01), {"value": values, "floor": floors}, explore=explore)
     made = ~np.isnan(bids)
     assert ((floors <= bids) & (bids < values) & (bids == bids.round(2)))[made].all()
     assert made[values - floors > 0.021].all()
@@ -38,26 +37,28 @@ def test_bids_are_on_the_tick_from_the_floor_to_the_value(explore):
 
 def test_a_request_gets_the_same_bid_wherever_it_stands():
     model, values = fitted("spiky"), np.random.default_rng(0).uniform(1, 300, 5000)
-    np.testing.assert_array_equal(suggest(model, {"value": values}), suggest(model, {"value": values[::-1]})[::-1])
+    np.testing.assert_array_equal(
+        cb.suggest(model, {"value": values}), cb.suggest(model, {"value": values[::-1]})[::-1]
+    )
 
 
 def test_segments_default_to_the_models_and_a_new_one_takes_after_its_parent():
     log = {"value": [100] * 4000, "bid": [90] * 4000, "won": [1] * 4000, "min_to_win": [10, 60] * 2000}
     model = cb.fit(log | {"site": ["007", "7"] * 2000, "slot": ["top"] * 4000}, 1, segments=["site", "slot"])
     requests = {"value": [100] * 3, "site": ["007", "7", "7"], "slot": ["top", "top", "new"]}
-    assert suggest(model, requests).tolist() == [10, 60, 60]
+    assert cb.suggest(model, requests).tolist() == [10, 60, 60]
     assert model.stats().segments == 4
 
 
 def test_pricing_neither_spends_a_budget_nor_is_held_back_by_one():
     live = cb.Bidder(tick=1, budget=cb.Budget(50, auctions=10))
     live.adopt(fitted("spiky"))
-    assert not np.isnan(suggest(live, {"value": [100] * 100}, explore=True)).any()
+    assert not np.isnan(cb.suggest(live, {"value": [100] * 100}, explore=True)).any()
     assert (live.stats().bids, live.stats().reserved) == (0, 0)
 
 
 def test_a_model_with_no_win_curve_must_be_asked_for_its_own_bids():
     model = cb.Bidder(tick=1, strategy="constant:0.5")
     with pytest.raises(cb.InputError, match="no win curve"):
-        suggest(model, {"value": [10]})
-    assert suggest(model, {"value": [10]}, explore=True).tolist() == [5]
+        cb.suggest(model, {"value": [10]})
+    assert cb.suggest(model, {"value": [10]}, explore=True).tolist() == [5]
