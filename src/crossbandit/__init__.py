@@ -25,6 +25,7 @@ _HOMES = {
     "suggest": "auctions.pricing",
     "fit": "auctions.fitting",
     "merge": "auctions.merging",
+    "plot": "reports.regret",
     "replay": "experiments.replays",
     "simulate": "experiments",
     "load": "checkpoint",

@@ -56,8 +56,11 @@ class Saveable(ABC):
             self._write(file)
 
     def _write(self, file: IO[bytes]) -> None:
+        kind = type(self).__name__
+        if getattr(import_module("crossbandit"), kind, None) is not type(self):
+            raise InputError(f"{kind} cannot be saved or copied: a checkpoint holds only crossbandit's own classes")
         settings, arrays = self._dump()
-        header = {"crossbandit": FORMAT_VERSION, "kind": type(self).__name__, "settings": settings}
+        header = {"crossbandit": FORMAT_VERSION, "kind": kind, "settings": settings}
         np.savez(file, allow_pickle=False, header=np.frombuffer(json.dumps(header).encode(), np.uint8), **arrays)
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:

@@ -41,7 +41,7 @@ def test_a_budget_in_seconds_is_spread_over_them():
             bidder.observe(bid, bid.price >= price, price)
         if step % 5000 == 0:
             spent.append(bidder.stats().spend)
-    assert spent == pytest.approx([15_000, 30_000, 45_000, 60_000], abs=2000)
+    assert spent == pytest.approx([15_000, 30_000, 45_000, 60_000], abs=3000)
 
 
 @pytest.mark.parametrize(

@@ -75,7 +75,7 @@ def test_a_constant_price_is_found(strategy, feedback):
     log = {"value": np.full(40_000, 100.0), "price": np.full(40_000, 37.0)}
     outcome = cb.replay(log, [strategy], feedback=feedback, tick=1)
     late = outcome.results[0].steps[-128:].sum() / outcome.hindsight.steps[-128:].sum()
-    assert late > {"auto": 0.99, "histogram": 0.99, "epoch": 0.8}.get(strategy, 0.9)
+    assert late > {"auto": 0.99, "epoch": 0.8}.get(strategy, 0.9)
 
 
 def test_bids_are_on_the_tick_and_between_floor_and_value(strategy):

@@ -27,8 +27,10 @@ def test_the_common_start_is_counted_once():
 
 
 def test_segments_are_matched_by_name():
-    first = teach(teach(cb.Bidder(tick=1), "cheap", [10] * 1500), "middle", [35] * 1500)
-    second = teach(teach(cb.Bidder(tick=1), "dear", [60] * 1500), "cheap", [10] * 1500)
+    first, second = cb.Bidder(tick=1), cb.Bidder(tick=1)
+    for _ in range(1500):
+        teach(teach(first, "cheap", [10]), "middle", [35])
+        teach(teach(second, "dear", [60]), "cheap", [10])
     merged = cb.merge([first, second])
     assert [merged.bid(100, segment=name).price for name in ("cheap", "middle", "dear")] == pytest.approx(
         [10, 35, 60], abs=2

@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import asdict
 from time import time
 from typing import Any, Literal, Self
@@ -217,6 +217,7 @@ class Bidder(checkpoint.Saveable):
                 **totals,
                 bids=int(engine.ledger.now[0].issued),
                 surplus=float(engine.books.sides[:, SURPLUS].sum()),
+                budget_left=None if self.budget is None else engine.pacer.left(totals["spend"]),
                 segments=len(self.segments.paths) - 1,
                 ties_lose=bool(engine.teacher.tie_step()),
                 gain=engine.books.gain(),
@@ -241,6 +242,10 @@ class Bidder(checkpoint.Saveable):
 
     def adopt(self, model: "Bidder") -> None:
         """Replace what this bidder has learned with what `model` has. Bids in flight, budget and totals stay."""
+        self.prepare(model)()
+
+    def prepare(self, model: "Bidder") -> Callable[[], None]:
+        """Do the slow part of `adopt`, while bidding goes on. Call the result, once, to make the swap."""
         if not isinstance(model, Bidder) or model.kind != self.kind:
             theirs = model.kind if isinstance(model, Bidder) else type(model).__name__
             raise InputError(f"the model is {theirs}, but this bidder is {self.kind}")
@@ -257,12 +262,16 @@ class Bidder(checkpoint.Saveable):
             )
         )
         checkpoint.fill(taught, learned, short=True)
-        with self.lock:
-            held = self.engine.ledger.in_use().entries
-            held["segment"] = segments.all_numbers(self.segments.paths)[held["segment"]]
-            self.engine = self.engine._replace(teacher=taught)
-            self.segments, self.calls, self.lineage = segments, Calls(self.engine), lineage
-            self.segment_columns = model.segment_columns
+
+        def swap() -> None:
+            with self.lock:
+                held = self.engine.ledger.in_use().entries
+                held["segment"] = segments.all_numbers(self.segments.paths)[held["segment"]]
+                self.engine = self.engine._replace(teacher=taught)
+                self.segments, self.calls, self.lineage = segments, Calls(self.engine), lineage
+                self.segment_columns = model.segment_columns
+
+        return swap
 
     @property
     def kind(self) -> str:

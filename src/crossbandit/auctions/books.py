@@ -39,6 +39,7 @@ class Stats:
     pushed_out: int
     spend: float
     reserved: float
+    budget_left: float | None  # the amount, less the spend since the budget began
     overrun: float
     surplus: float
     segments: int

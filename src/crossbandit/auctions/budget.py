@@ -66,12 +66,14 @@ class Pacer(NamedTuple):
         now.progress, now.spend = progress, spend
         return math.exp(-now.log_multiplier)
 
+    def left(self, spend: float) -> float:
+        return float(self.amount - (spend - self.now[0].spend_before))
+
     def admits(self, cost: float, totals: Any) -> bool:
         """Whether to reserve `cost` for a bid. As room runs short, low bids go first: they would hold it and lose."""
-        spend = totals.spend - self.now[0].spend_before
-        if spend + totals.reserved + cost > self.amount:
+        if totals.reserved + cost > self.left(totals.spend):
             return False
-        crowding = totals.reserved / (self.amount - spend)
+        crowding = totals.reserved / self.left(totals.spend)
         return bool(cost >= 2 * crowding**4 * totals.spend / (totals.wins + 1))
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from crossbandit import _jit
 from crossbandit.auctions.engine import BAD_MONEY, NEVER_ISSUED, Engine
-from crossbandit.auctions.ledger import LOST, NOTHING, WON
+from crossbandit.auctions.ledger import BASELINE, LOST, NOTHING, WON
 from crossbandit.auctions.strategies.base import Floats
 
 Whole = NDArray[np.int64]
@@ -72,7 +72,7 @@ def _learn_many(
             continue  # it was bound to lose, so it says nothing of rivals
         entry.price = int(tick.ticks(prices[row]) + 0.5)
         entry.value, entry.floor, entry.segment = tick.ticks(values[row]), tick.at_least(floors[row]), segments[row]
-        entry.taught = NOTHING
+        entry.taught, entry.side = NOTHING, BASELINE
         engine.ledger.clear_draft()
         engine.teacher.teach(entry, note, WON if won[row] else LOST, tick.ticks(minimums[row]))
 

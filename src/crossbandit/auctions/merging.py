@@ -36,7 +36,8 @@ def merge(bidders: Iterable[Bidder], base: Bidder | None = None) -> Bidder:
     teacher.strategy.pool(
         [(other.engine.teacher.strategy, merged.segments.all_numbers(other.segments.paths)) for other in relatives]
     )
-    teacher.now[0] = lessons, np.mean([other.engine.teacher.now[0].ties_lose for other in relatives])
+    teacher.now["lessons"] = lessons
+    teacher.now["ties_lose"] = np.mean([other.engine.teacher.now[0].ties_lose for other in relatives])
     merged.lineage, merged.segment_columns = lineage, bidders[0].segment_columns
     return merged
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 from numpy.typing import NDArray
 
 from crossbandit import _jit
-from crossbandit.auctions.ledger import NOTHING, WON
+from crossbandit.auctions.ledger import BASELINE, NOTHING, WON
 from crossbandit.auctions.strategies.base import NEVER, Floats, Outcome, Strategy
 from crossbandit.learners.base import record
 
@@ -25,25 +25,31 @@ def contradicts(price: float, won: bool, minimum: float) -> bool:
 @_jit.state
 class Teacher(NamedTuple):
     strategy: Strategy
-    now: NDArray[Any]  # one record: a count of `lessons`, and the evidence that `ties_lose`
+    now: NDArray[Any]  # one record: a count of `lessons`, the evidence that `ties_lose`, and what weighs it
 
     def tie_step(self) -> int:
         return int(self.now[0].ties_lose > 0.9)
 
     def weigh_tie(self, entry: Any, won: bool, minimum: float) -> None:
-        """A lost tie shows only if losses come with a minimum. Else the sign is wins by one tick, never by none."""
-        if minimum > entry.floor and entry.price - 1 <= minimum <= entry.price:
-            tie = minimum == entry.price
-            evidence = (-0.5 if won else 1.0) if tie else 0.03 * (minimum == entry.price - 1)
-            self.now[0].ties_lose = min(max(self.now[0].ties_lose + evidence, -_SURE / 10), _SURE)
+        """A lost tie shows only if losses come with a minimum. Else the sign is losing with the last minimum seen."""
+        now = self.now[0]
+        now.win_rate += (won - now.win_rate) / min(now.lessons, 1000)
+        evidence = 0.0
+        if minimum > entry.floor:
+            now.last_minimum, evidence = minimum, (minimum == entry.price) * (-0.5 if won else 1.0)
+        elif not won and entry.price == now.last_minimum:
+            # Where ties win, this is outweighed by the ties that are won, however seldom bids win.
+            now.last_minimum, evidence = 0.0, 0.3 * now.win_rate
+        now.ties_lose = min(max(now.ties_lose + evidence, -_SURE / 10), _SURE)
 
     @_jit.outline
     def teach(self, entry: Any, note: Floats, result: int, minimum: float) -> None:
         """Replace whatever a ledger entry has taught with `result`: WON, LOST or NOTHING."""
         for undo in (True, False):
             if not undo:
-                self.now[0].lessons += result != NOTHING
-                self.weigh_tie(entry, result == WON, minimum)
+                if result != NOTHING:
+                    self.now[0].lessons += 1
+                    self.weigh_tie(entry, result == WON, minimum)
                 entry.taught, entry.minimum, entry.tie_step = result, minimum, self.tie_step()
             if entry.taught != NOTHING:
                 self.strategy.learn(_outcome(entry), note, undo)
@@ -53,7 +59,7 @@ class Teacher(NamedTuple):
 
 
 def teacher(strategy: Strategy) -> Teacher:
-    return Teacher(strategy, record(whole="lessons", real="ties_lose"))
+    return Teacher(strategy, record(whole="lessons", real="ties_lose last_minimum win_rate"))
 
 
 @_jit.inline
@@ -67,4 +73,4 @@ def _outcome(entry: Any) -> Outcome:
         minimum = math.floor(entry.minimum) if entry.tie_step else math.ceil(entry.minimum)
         at_most = min(max(minimum, above + 1), at_most)
         above = at_most - 1
-    return Outcome(int(entry.segment), entry.value, bid, above, at_most)
+    return Outcome(int(entry.segment), entry.value, bid, above, at_most, entry.side == BASELINE)

@@ -22,7 +22,7 @@ from crossbandit.auctions.scoring import Score, paired_interval
 from crossbandit.auctions.strategies import NAMES
 from crossbandit.auctions.strategies.base import Floats
 from crossbandit.errors import InputError
-from crossbandit.experiments.sweep import Progress, sweep
+from crossbandit.experiments.sweep import Progress, stop_if_abandoned, sweep
 from crossbandit.files import PathLike
 from crossbandit.graphs.graph import whole_number
 from crossbandit.tables import Source, writing
@@ -167,6 +167,7 @@ def _score(
     score = Score(run.auctions)
     with nullcontext() if decisions is None else writing(decisions) as writer:
         for auctions, bids, won in play(run.bidder(), run.log, run.rules):
+            stop_if_abandoned()
             score.add(auctions, bids, won)
             if writer:
                 writer.write({"bid": bids})

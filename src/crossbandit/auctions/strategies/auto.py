@@ -21,7 +21,8 @@ from crossbandit.learners.base import record
 class Judging(NamedTuple):
     memory: float  # outcomes over which the comparison fades by a factor e
     recent: float  # outcomes over which a gap common to all bids is measured
-    margin: float  # the z-score by which the smooth curve must lead
+    margin: float  # the z-score by which the smooth curve must lead to take over
+    most_credit: float  # outcomes of leading that the histogram can save up, and that the smooth curve must match
     challenge: float  # the part of bids that the histogram makes even then
     decisive: float  # the z-score beyond which old evidence gives way to new
     hopeless: float  # the z-score behind which it learns from only one outcome in eight, to save time
@@ -38,9 +39,12 @@ class Auto(NamedTuple):
         contest = self.contest[0]
         return bool(contest.lead * abs(contest.lead) > z_score * abs(z_score) * contest.variance)
 
+    def smooth_bids(self) -> bool:
+        return bool(self.contest[0].credit < 0)
+
     def price(self, request: Request, note: Floats) -> int:
         # The histogram always makes a few bids, or it could never show that it knows a better one.
-        if request.draw >= self.judging.challenge and self.smooth_leads(self.judging.margin):
+        if request.draw >= self.judging.challenge and self.smooth_bids():
             return self.smooth.price(request, note)
         return self.histogram.price(request, note)
 
@@ -52,6 +56,12 @@ class Auto(NamedTuple):
         if note[1]:
             smooth = self.smooth.learn_and_recall(outcome, note, undo)
             self.compare(outcome, smooth, rough, -1.0 if undo else note[1])
+        # The smooth curve is the quicker to follow a shock, but a market that had piles will have them after it too.
+        contest = self.contest[0]
+        if self.smooth_leads(self.judging.margin):
+            contest.credit = max(contest.credit - 1, -1.0)
+        elif not self.smooth_leads(0.0):
+            contest.credit = min(max(contest.credit + (not self.smooth_leads(-1.0)), 0.0), self.judging.most_credit)
 
     def compare(self, outcome: Outcome, smooth: float, rough: float, weight: float) -> None:
         """Score both by squared error, with auctions weighted by value.
@@ -74,7 +84,7 @@ class Auto(NamedTuple):
 
     def chance(self, segment: int, value: float, bid: int) -> float:
         rough = self.histogram.chance(segment, value, bid)
-        if self.smooth_leads(self.judging.margin) or math.isnan(rough):
+        if self.smooth_bids() or math.isnan(rough):
             return self.smooth.chance(segment, value, bid)
         return rough
 
@@ -94,11 +104,13 @@ class Auto(NamedTuple):
             self.contest[name] = np.mean([other.contest[name] for other, _ in others])
 
 
-JUDGING = Judging(memory=30_000.0, recent=200.0, margin=1.0, challenge=0.02, decisive=4.0, hopeless=2.0)
+JUDGING = Judging(
+    memory=30_000.0, recent=200.0, margin=2.0, most_credit=20_000.0, challenge=0.01, decisive=4.0, hopeless=2.0
+)
 
 
 def auto(parents: NDArray[np.int32], seed: int) -> Auto:
-    contest = record(real="lead variance common_gap stake")
+    contest = record(real="lead variance common_gap stake credit")
     return Auto(
-        JUDGING, histogram(parents, seed, shared=True), smooth(parents, normal=False, uses_minimum=True), contest
+        JUDGING, histogram(parents, seed, shared=True), smooth(parents, normal=True, uses_minimum=True), contest
     )

@@ -20,28 +20,33 @@ BANDS = 256  # enough for 10^12 ticks
 LEVELS = 320  # the most that a cell spans: down to about a hundredth of its values
 MOST_CELLS = 32_768
 MOST_SHEETS = 4_096
+APPRENTICESHIP = 500  # a segment's outcomes before it gets cells
 _AGE_EVERY = 256
 
-# A cell spans `levels` levels from `start`. Of its `outcomes`, some were `exact`, and some of those `beyond` its top.
-# It is refitted when `fresh` outcomes reach `due`. Its best bid is in columns `first` to `last`, for a range of worth.
+# A cell spans `levels` levels from `start`. Of its `outcomes`, some were of `foreign` bids, some `exact`, and some of
+# those `beyond` its top. It is refitted when `stale` reaches 1, which takes `due` outcomes, and has been `asked`
+# for bids since. For a range of worth, its best bid is in the columns from `first` to `last`.
 _CELL = record(
-    whole="sheet band start levels aged_at first last",
-    real="outcomes exact beyond residual residual_variance faded tide_at stale wide_stale due least_worth most_worth",
+    whole="sheet band start levels aged_at asked first last",
+    real="outcomes foreign exact beyond residual residual_variance faded tide_at "
+    "stale due since_wide probing least_worth most_worth",
 ).dtype
+
+
+class Surprise(NamedTuple):
+    """Counts fade faster while wins differ from the chances that they were given."""
+
+    window: float  # outcomes over which the difference is summed
+    alarm: float  # the squared z-score of that sum at which it begins to matter
+    haste: float  # the extra fading for each outcome and each unit beyond the alarm
 
 
 class Memory(NamedTuple):
     band_width: float  # in ln(value)
     span: float  # a segment's outcomes over which counts fade by a factor e, when nothing surprises
-    window: float  # a cell's outcomes over which surprise is summed
-    alarm: float  # the squared z-score of that sum beyond which counts fade faster
-    haste: float  # the extra fading for each outcome and each unit beyond the alarm
-    tide_window: float
-    tide_alarm: float
-    tide_haste: float
-    exact_haste: float
-    restless: float
-    apprenticeship: float  # a segment's outcomes before it gets cells
+    exact_haste: float  # how much faster exact minimums fade: they say more, so fewer need be kept
+    cell: Surprise
+    tide: Surprise  # in all of a segment's bands together
 
 
 @_jit.state
@@ -107,7 +112,7 @@ class Cells(NamedTuple):
         self.seen[0] += 1
         while segment:
             self.seen[segment] += 1
-            if self.seen[segment] >= self.memory.apprenticeship:
+            if self.seen[segment] >= APPRENTICESHIP:
                 self.promote(segment)
             segment = self.parents[segment]
 
@@ -121,6 +126,7 @@ class Cells(NamedTuple):
         about = self.about[cell]
         top = PRICES[about.start + about.levels - 1]
         about.outcomes = max(about.outcomes + weight, 0.0)
+        about.foreign = max(about.foreign + weight * outcome.foreign, 0.0)
         about.stale += 1 / max(about.due, 1.0)
         if outcome.at_most - outcome.above == 1:
             about.exact = max(about.exact + weight, 0.0)
@@ -141,10 +147,10 @@ class Cells(NamedTuple):
 
     def note_surprise(self, cell: int, won: bool, chance: float, weight: float) -> None:
         about, tide, memory = self.about[cell], self.tides[self.about[cell].sheet], self.memory
-        fading = memory.tide_haste * _excess(tide, memory.tide_alarm)
-        tide.faded += fading
-        _sum_surprise(about, won, chance, weight, 1 / memory.window)
-        _sum_surprise(tide, won, chance, weight, min(1 / memory.tide_window + fading, 0.25))
+        fading = _haste(tide, memory.tide)
+        tide.faded += 2 * fading  # overdone, since stale counts at bids no longer made would raise no alarm
+        _sum_surprise(about, won, chance, weight, 1 / memory.cell.window)
+        _sum_surprise(tide, won, chance, weight, min(1 / memory.tide.window + fading, 0.25))
 
     def age(self, cell: int) -> None:
         """Fade a cell's counts for the time gone by. That waits until the cell is used, so idle cells cost nothing."""
@@ -156,17 +162,17 @@ class Cells(NamedTuple):
     def fade(self, cell: int) -> None:
         about, memory = self.about[cell], self.memory
         elapsed = self.seen[self.owners[about.sheet]] - about.aged_at
-        # Exact minimums say more, so fewer of them need be kept.
         fading = elapsed / memory.span * (1 + memory.exact_haste * about.exact / (about.outcomes + 1))
-        fading += math.log1p(elapsed * memory.haste * _excess(about, memory.alarm))
+        fading += math.log1p(elapsed * _haste(about, memory.cell))
         fading = min(fading + self.tides[about.sheet].faded - about.tide_at, 20.0)
         about.tide_at = self.tides[about.sheet].faded
         kept = math.exp(-fading)
         about.aged_at += elapsed
         about.faded += fading
-        about.stale += self.memory.restless * fading
+        about.stale += 3 * fading
         about.outcomes *= kept
         about.exact *= kept
+        about.foreign *= kept
         about.beyond *= kept
         about.residual *= kept
         about.residual_variance *= kept * kept
@@ -219,9 +225,8 @@ def _sum_surprise(sums: Any, won: bool, chance: float, weight: float, fade: floa
 
 
 @_jit.inline
-def _excess(sums: Any, alarm: float) -> float:
-    """How far the squared z-score of wins, against the chances that they were given, is beyond `alarm`."""
-    return float(max(sums.residual**2 / (sums.residual_variance + 1) - alarm, 0.0))
+def _haste(sums: Any, surprise: Surprise) -> float:
+    return float(surprise.haste * max(sums.residual**2 / (sums.residual_variance + 1) - surprise.alarm, 0.0))
 
 
 def cells(memory: Memory, parents: NDArray[np.int32]) -> Cells:

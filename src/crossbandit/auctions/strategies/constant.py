@@ -13,7 +13,7 @@ from crossbandit.learners.base import record
 
 _STEPS = 50  # level k is the factor (k + 1) / 50
 _MEMORY = 100_000.0
-_BONUS = 1.5  # standard deviations
+_BONUS = 2.0  # standard deviations
 _REVIEW_EVERY = 32
 
 
@@ -54,7 +54,7 @@ class Constant(NamedTuple):
             for level in range(_STEPS + 1):
                 self.counts[row, level] = max(self.counts[row, level] * (1 - _REVIEW_EVERY / _MEMORY) - 1e-12, 0.0)
         newton_step(self.counts, self.prior, self.mass, self.scratch)
-        variances(self.counts, self.prior, 20.0, self.mass, self.scratch)
+        variances(self.counts, self.prior, 10.0, self.mass, self.scratch)
         chance = most = 0.0
         for level in range(_STEPS):
             chance, factor = chance + self.mass[level], (level + 1) / _STEPS

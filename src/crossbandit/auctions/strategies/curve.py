@@ -24,7 +24,7 @@ def newton_step(counts: Floats, prior: Floats, mass: Floats, scratch: Floats) ->
     slack, filtered, gain = scratch[0], scratch[1], scratch[2]
     for k in range(levels + 1):
         slack[k] = mass[k] * mass[k] / (prior[k] + counts[EXACT, k])
-    _accumulate(mass, filtered)
+    accumulate(mass, filtered)
     for k in range(levels):
         chance, miss = filtered[k], max(1 - filtered[k], _LEAST_MASS)
         both = 1 / (chance * miss)
@@ -59,14 +59,14 @@ def variances(counts: Floats, centre: Floats, firmness: float, mass: Floats, scr
         exact += counts[EXACT, k]
         hidden += counts[WINS, k]
         censored += counts[WINS, k] + counts[LOSSES, k]
-    # Exact minimums say nothing of a level that is hidden whenever the minimum falls on it.
+    # Exact minimums say nothing of a level that is hidden whenever the minimum falls on it, unless some did.
     for k in range(levels + 1):
         slack[k] = hidden
         hidden += counts[LOSSES, k] - counts[WINS, k]
     exact_per_censored = exact / (censored + 1)
     for k in range(levels + 1):
-        slack[k] = centre[k] / (firmness + max(exact - exact_per_censored * slack[k], 0.0))
-    _accumulate(mass, gain)
+        slack[k] = centre[k] / (firmness + max(exact - exact_per_censored * slack[k], counts[EXACT, k] / mass[k]))
+    accumulate(mass, gain)
     for k in range(levels):
         gain[k], unused[k] = (counts[WINS, k] + counts[LOSSES, k]) / max(gain[k] * (1 - gain[k]), _LEAST_MASS), 0.0
     _filter(slack, mass, unused, gain)
@@ -76,7 +76,7 @@ def variances(counts: Floats, centre: Floats, firmness: float, mass: Floats, scr
 
 
 @_jit.inline
-def _accumulate(mass: Floats, chances: Floats) -> None:
+def accumulate(mass: Floats, chances: Floats) -> None:
     chance = 0.0
     for k in range(len(mass)):
         chances[k] = chance = chance + mass[k]

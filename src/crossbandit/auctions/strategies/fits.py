@@ -14,50 +14,38 @@ from numpy.typing import NDArray
 from crossbandit import _jit, draws
 from crossbandit.auctions.strategies.base import Floats
 from crossbandit.auctions.strategies.cells import LEVELS, MOST_CELLS, Cells
-from crossbandit.auctions.strategies.curve import newton_step, variances
-from crossbandit.auctions.strategies.levels import PRICES, between, vague_curve
+from crossbandit.auctions.strategies.curve import accumulate, newton_step, variances
+from crossbandit.auctions.strategies.levels import PRICES, VAGUE, between
 from crossbandit.auctions.strategies.neighbours import REACH, own_counts, pooled_counts
 
-WIDE, WIDE_DOUBT, NARROW, CHANCE, HOPE = range(
-    5
-)  # a cell's rows: the two fits' masses, the narrow fit's F, and F with its bonus
-
-
-class Prior(NamedTuple):
-    weight: float  # the outcomes that it is worth
-    firmness: float
-    bonus: float  # the weight of the fit's variance in the squared bonus for exploring
+WIDE, NARROW, CHANCE, HOPE = range(4)  # a cell's rows: the two fits' masses, the narrow fit's F, and F with its bonus
+_VAGUE, _CENTRE, _MASS, _PSEUDO, _CURVE, _COUNTS, _SCRATCH = 0, 1, 2, 3, 4, 5, 8  # the rows of `work`
+_VAGUE_TAIL = 0.02  # the prior chance that the minimum is above a cell's top level
+_LEAST_PRIOR = 0.1  # outcomes' worth of the vague curve in every prior, so that no level is ever written off
+_REFIT_AFTER = 4.0  # times the square root of a cell's outcomes
+_WIDE_EVERY = 3  # refits
 
 
 class Sharing(NamedTuple):
-    distance: float  # in ln(value), over which a neighbour's weight falls by a factor e; 0 for no wide fit
-    odds_prior: float  # the information that a band wins as often as its neighbours
-    alike: float
-    market: Prior  # of the whole market's wide fit
-    segment: Prior  # of a segment's wide fit
-    band: Prior  # of a narrow fit
-    least_prior: float
-    tail: float
-    growth: float
-    every: float
-    wide_every: float
-    lean: float
-    one_digit: float
-    two_digits: float
-    probes: float
-    ruled_out: float
-    steep: float
+    """Each weight is the number of outcomes that a prior is worth."""
+
+    pools: bool  # whether there is a wide fit
+    market_weight: float  # of the vague curve, in the whole market's wide fit
+    parent_weight: float  # of the parent's curve, in a segment's wide fit
+    narrow_weight: float  # of the prior in a narrow fit
+    firmness: float  # the same, when it comes to doubt
+    bonus: float  # the squared number of standard deviations added to F, in a cell of about 500 outcomes
+    probes: float  # the part of a very busy cell's bids that may be probes
 
 
 @_jit.state
 class Fits(NamedTuple):
     sharing: Sharing
     key: int
-    vague: Floats
     cells: Cells
     rows: NDArray[np.float32]  # for each cell, WIDE to HOPE
     log_odds: NDArray[np.float32]  # for each cell, its neighbours'
-    work: Floats  # scratch, in the rows that `refit` and `improve` name
+    work: Floats
 
     def read(self, cell: int, row: int, bid: int) -> float:
         """A row at any bid: straight between levels, and from 0 up to the lowest."""
@@ -84,93 +72,79 @@ class Fits(NamedTuple):
 
     @_jit.outline
     def refit(self, cell: int, parent: int) -> None:
-        about, sharing, rows, above = self.cells.about[cell], self.sharing, self.rows[cell], self.rows[parent]
-        levels = about.levels
-        vague, centre, mass, doubt = self.work[0], self.work[1], self.work[2], self.work[3]
-        shape = self.vague[about.start :]
-        scale = (1 - sharing.tail) / shape[levels - 1]
-        vague[0], vague[levels] = scale * shape[0], sharing.tail
+        about, sharing, vague, centre = self.cells.about[cell], self.sharing, self.work[_VAGUE], self.work[_CENTRE]
+        levels, shape = about.levels, VAGUE[about.start :]
+        scale = (1 - _VAGUE_TAIL) / shape[levels - 1]
+        vague[0], vague[levels] = scale * shape[0], _VAGUE_TAIL
         for k in range(1, levels):
             vague[k] = scale * (shape[k] - shape[k - 1])
         for k in range(levels + 1):
-            centre[k], doubt[k] = above[NARROW, k] if parent else vague[k], 0.0
+            centre[k] = self.rows[parent, NARROW, k] if parent else vague[k]
 
-        if sharing.distance:
-            about.wide_stale += about.due
-            if about.wide_stale >= min(sharing.wide_every * about.due, about.outcomes / 2):
-                self.improve(cell, WIDE, sharing.segment if parent else sharing.market, about.wide_stale)
-                about.wide_stale = 0.0
-                for k in range(levels):
-                    rows[WIDE_DOUBT, k], doubt[k] = doubt[k], 0.0
+        if sharing.pools:
+            about.since_wide += about.due
+            if about.since_wide >= min(_WIDE_EVERY * about.due, about.outcomes / 2):
+                self.improve(cell, WIDE, sharing.parent_weight if parent else sharing.market_weight, about.since_wide)
+                about.since_wide = 0.0
+            # The wide fit, tilted to this band's own odds of winning.
             odds, chance, below = math.exp(self.log_odds[cell, REACH]), 0.0, 0.0
             for k in range(levels + 1):
-                chance += rows[WIDE, k]
+                chance += self.rows[cell, WIDE, k]
                 tilted = odds * chance / (1 + (odds - 1) * chance)
                 centre[k], below = max(tilted - below, 1e-9), tilted
-        self.improve(cell, NARROW, sharing.band, about.due)
-
-        # Exploring pays only where outcomes are censored, and pays more in a busy cell.
-        appetite = (1 - about.exact / (about.outcomes + 1)) * math.log(2 + sharing.growth * about.outcomes)
-        appetite *= 0.5 + draws.uniform(self.key, self.cells.seen[0] * MOST_CELLS + cell)
-        chance = 0.0
-        for k in range(levels):
-            chance += mass[k]
-            rows[CHANCE, k] = min(chance, 1.0)
-        for k in range(levels):
-            inherited = above[HOPE, k] - above[CHANCE, k]  # cell 0 holds zeros
-            rows[HOPE, k] = rows[CHANCE, k] + math.sqrt(
-                max(appetite * (doubt[k] + rows[WIDE_DOUBT, k]), 0.0) + inherited * inherited
-            )
-        about.stale = about.most_worth = 0.0
-        about.due = max(sharing.every * math.sqrt(about.outcomes), 1.0)
+        self.improve(cell, NARROW, sharing.narrow_weight / (1 + about.outcomes / 1000), about.due)
+        self.add_hope(cell)
+        about.stale, about.most_worth, about.asked = 0.0, 0.0, 0
+        about.due = max(_REFIT_AFTER * math.sqrt(about.outcomes), 1.0)
 
     @_jit.outline
-    def improve(self, cell: int, row: int, prior: Prior, fresh: float) -> None:
-        """Bring one of a cell's fits up to date, around the masses `centre`, and add its variance to `doubt`."""
-        about, sharing, work = self.cells.about[cell], self.sharing, self.work
-        vague, centre, mass, doubt = work[0], work[1], work[2][: about.levels + 1], work[3]
-        pseudo, curve, counts, scratch = work[4], work[5], work[6:9], work[9:]
+    def improve(self, cell: int, row: int, weight: float, fresh: float) -> None:
+        """Bring one of a cell's fits up to date with `fresh` new outcomes, around the masses in `_CENTRE`."""
+        about, work = self.cells.about[cell], self.work
+        mass, pseudo, curve, counts = work[_MASS][: about.levels + 1], work[_PSEUDO], work[_CURVE], work[_COUNTS:]
         for k in range(len(mass)):
-            pseudo[k] = prior.weight * centre[k] + sharing.least_prior * vague[k]
-            mass[k] = self.rows[cell, row, k] if about.due else centre[k]
-        # The last fit is a good start, unless much of the data is new.
+            pseudo[k] = weight * work[_CENTRE, k] + _LEAST_PRIOR * work[_VAGUE, k]
+            mass[k] = self.rows[cell, row, k] if about.due else work[_CENTRE, k]
+        # One step from the last fit is enough, unless much of the data is new.
         for _ in range(1 + int(min(2 * (fresh + 1) / (about.outcomes + 1), 3.0))):
             if row == WIDE:
-                for k in range(about.levels):
-                    curve[k + 1] = min(curve[k] + mass[k], 1.0)
-                pooled_counts(
-                    self.cells,
-                    cell,
-                    sharing.distance,
-                    sharing.odds_prior,
-                    sharing.alike,
-                    curve,
-                    self.log_odds[cell],
-                    counts,
-                )
+                accumulate(mass[:-1], curve[1:])
+                pooled_counts(self.cells, cell, curve, self.log_odds[cell], counts)
             else:
                 own_counts(self.cells, cell, counts)
-            newton_step(counts, pseudo, mass, scratch)
-        variances(counts, centre, prior.firmness, mass, scratch)
+            newton_step(counts, pseudo, mass, work[_SCRATCH:])
         for k in range(len(mass)):
             self.rows[cell, row, k] = mass[k]
+
+    def add_hope(self, cell: int) -> None:
+        """Decide how much to explore, just after the narrow fit."""
+        about, work, rows = self.cells.about[cell], self.work, self.rows[cell]
+        mass, chances, doubts = work[_MASS][: about.levels + 1], work[_CURVE][1:], work[_SCRATCH + 2]
+        # It pays only where outcomes are censored. It pays more in a busy cell, and where the bids so far were made by
+        # someone else, who may never have tried the best.
+        censored = 1 - about.exact / (about.outcomes + 1)
+        foreign = min(about.foreign / (about.outcomes + 1), 1.0) ** 8
+        about.probing = self.sharing.probes * censored * about.outcomes / (about.outcomes + 1000) * (1 + 8 * foreign)
+        appetite = self.sharing.bonus * censored * (0.1 + about.outcomes / 500) ** 0.8 * (1 + 20 * foreign)
+        appetite *= 0.5 + draws.uniform(self.key, self.cells.seen[0] * MOST_CELLS + cell)
+        variances(work[_COUNTS:], work[_CENTRE], self.sharing.firmness, mass, work[_SCRATCH:])
+        accumulate(mass[:-1], chances)
         for k in range(about.levels):
-            doubt[k] += prior.bonus * scratch[2, k]
+            rows[CHANCE, k] = min(chances[k], 1.0)
+            rows[HOPE, k] = chances[k] + math.sqrt(max(appetite * doubts[k], 0.0))
 
     def in_use(self) -> Self:
         cells = self.cells.in_use()
-        return self._replace(
-            cells=cells, rows=self.rows[: len(cells.about)], log_odds=self.log_odds[: len(cells.about)]
-        )
+        used = len(cells.about)
+        return self._replace(cells=cells, rows=self.rows[:used], log_odds=self.log_odds[:used], work=self.work[:0])
 
 
 def fits(sharing: Sharing, cells: Cells, seed: int) -> Fits:
     return Fits(
         sharing=sharing,
         key=draws.stream(seed, "bonus"),
-        vague=vague_curve(sharing.lean, sharing.one_digit, sharing.two_digits),
         cells=cells,
-        rows=np.zeros((MOST_CELLS, 5, LEVELS + 1), np.float32),
+        rows=np.zeros((MOST_CELLS, 4, LEVELS + 1), np.float32),
         log_odds=np.zeros((MOST_CELLS, 2 * REACH + 1), np.float32),
-        work=np.zeros((12, LEVELS + 1)),
+        work=np.zeros((_SCRATCH + 3, LEVELS + 1)),
     )

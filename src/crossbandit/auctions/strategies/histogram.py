@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 
 from crossbandit import _jit
 from crossbandit.auctions.strategies.base import Floats, Outcome, Relatives, Request
-from crossbandit.auctions.strategies.cells import Memory, cells
-from crossbandit.auctions.strategies.fits import CHANCE, HOPE, Fits, Prior, Sharing, fits
+from crossbandit.auctions.strategies.cells import Memory, Surprise, cells
+from crossbandit.auctions.strategies.fits import CHANCE, HOPE, Fits, Sharing, fits
 from crossbandit.auctions.strategies.levels import PRICES, level_of
 from crossbandit.auctions.strategies.pooling import pool_fits
 from crossbandit.auctions.strategies.probing import probe
+
+_UNTAUGHT = 5.0  # outcomes
 
 
 @_jit.state
@@ -24,11 +26,15 @@ class Histogram(NamedTuple):
         cell = cells.find(request.segment, cells.band(request.value))
         self.fits.update(cell)
         about = cells.about[cell]
+        about.asked += 1
+        if about.outcomes < _UNTAUGHT and about.asked > 2 * about.due:
+            # Outcomes are late. Repeating one guess until they come would teach only one point of the curve.
+            return min(max(int(request.worth * (0.1 + 0.7 * request.draw)), request.low), request.high)
         if not about.least_worth <= request.worth <= about.most_worth:
             self.bracket(cell, request)
         column = self.best(cell, request.worth, about.first, about.last)
-        if request.draw > 1 - self.fits.sharing.probes:
-            column = probe(self.fits, cell, column)
+        if request.draw > 1 - about.probing:
+            column = probe(self.fits, cell, column, request.worth, (1 - request.draw) / about.probing)
         price = int(PRICES[about.start + column])
         return price if request.low <= price <= request.high else self.price_within(cell, request)
 
@@ -105,28 +111,19 @@ class Histogram(NamedTuple):
         pool_fits(self.fits, [(other.fits, numbers) for other, numbers in others])
 
 
-SHARED_MEMORY = Memory(0.11, 35_000.0, 4000.0, 0.5, 3.5e-5, 8000.0, 9.0, 5e-6, 1.5, 3.0, 500.0)
-SHARING = Sharing(
-    0.35,
-    7.0,
-    0.2,
-    Prior(3.5, 2.5, 0.04),
-    Prior(30.0, 30.0, 0.05),
-    Prior(55.0, 20.0, 0.09),
-    0.13,
-    0.02,
-    0.0015,
-    4.0,
-    3.0,
-    0.55,
-    0.35,
-    0.8,
-    0.04,
-    5.0,
-    0.85,
+SHARED_MEMORY = Memory(
+    band_width=0.11,
+    span=22_000.0,
+    exact_haste=1.5,
+    cell=Surprise(window=5000.0, alarm=1.0, haste=2e-5),
+    tide=Surprise(window=5000.0, alarm=30.0, haste=1e-5),
 )
-PLAIN_MEMORY = Memory(0.25, 30_000.0, 2000.0, 0.0, 0.0, 8000.0, 0.0, 0.0, 0.0, 3.0, 500.0)
-PLAIN = SHARING._replace(distance=0.0, band=Prior(3.0, 2.0, 0.3))
+SHARING = Sharing(
+    True, market_weight=5.0, parent_weight=15.0, narrow_weight=75.0, firmness=30.0, bonus=0.09, probes=0.06
+)
+_UNMOVED = Surprise(window=1000.0, alarm=0.0, haste=0.0)
+PLAIN_MEMORY = Memory(band_width=0.33, span=15_000.0, exact_haste=0.0, cell=_UNMOVED, tide=_UNMOVED)
+PLAIN = Sharing(False, market_weight=0.0, parent_weight=0.0, narrow_weight=4.5, firmness=8.0, bonus=0.04, probes=0.0)
 
 
 def histogram(parents: NDArray[np.int32], seed: int, *, shared: bool) -> Histogram:

@@ -15,12 +15,14 @@ _PER_DECADE = len(_DECADE)
 _LEVEL_IN_DECADE = np.searchsorted(PRICES, np.arange(2001))
 
 
-def vague_curve(lean: float, one_digit: float, two_digits: float) -> NDArray[np.float64]:
-    """The shape of a win curve before any outcome, at each level: price to the power `lean`, with some of its mass
-    moved down on to prices of one significant digit, and some on to those of two."""
+def _vague_curve() -> NDArray[np.float64]:
+    """Some of its mass is moved down on to prices of two significant digits, or of one."""
     digit = 10 ** np.floor(np.log10(np.maximum(PRICES, 1) + 0.5))
-    steps = ((1.0, 1.0), (two_digits, np.maximum(digit / 10, 1)), (one_digit, digit))
-    return np.asarray(sum(weight * ((PRICES // step + 1) * step) ** lean for weight, step in steps))
+    steps = ((1.0, 1.0), (0.6, np.maximum(digit / 10, 1)), (0.2, digit))
+    return np.asarray(sum(weight * ((PRICES // step + 1) * step) ** 0.55 for weight, step in steps))
+
+
+VAGUE = _vague_curve()  # the shape of a win curve before any outcome: it leans to low prices and round ones
 
 
 @_jit.inline

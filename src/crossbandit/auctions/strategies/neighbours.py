@@ -16,6 +16,8 @@ from crossbandit.auctions.strategies.cells import BANDS, Cells
 from crossbandit.auctions.strategies.curve import EXACT, LOSSES, WINS
 
 REACH = 12  # bands on each side
+_DISTANCE = 4.0  # bands over which a neighbour's weight falls by a factor e, for a cell with no outcomes of its own
+_ODDS_PRIOR = 15.0  # the information that a band wins as often as its neighbours
 
 
 @_jit.outline
@@ -28,29 +30,21 @@ def own_counts(cells: Cells, cell: int, pooled: Floats) -> None:
 
 
 @_jit.outline
-def pooled_counts(
-    cells: Cells,
-    cell: int,
-    distance: float,
-    odds_prior: float,
-    alike: float,
-    curve: Floats,
-    log_odds: NDArray[np.float32],
-    pooled: Floats,
-) -> None:
+def pooled_counts(cells: Cells, cell: int, curve: Floats, log_odds: NDArray[np.float32], pooled: Floats) -> None:
     """Pool the counts around `cell`, and move each band's `log_odds` a step closer. `curve[k + 1]` is F at level k."""
     about = cells.about[cell]
     for row in range(3):
         for k in range(about.levels + 1):
             pooled[row, k] = 0.0
+    distance = _DISTANCE / math.sqrt(1 + about.outcomes / 300)
     for band in range(max(about.band - REACH, 0), min(about.band + REACH + 1, BANDS)):
         neighbour, slot = cells.sheets[about.sheet, band], band - about.band + REACH
-        if not cells.about[neighbour].outcomes:
+        if not cells.about[neighbour].outcomes or abs(band - about.band) > 5 * distance:
             continue
         cells.age(neighbour)
-        weight = math.exp(-abs(band - about.band) * cells.memory.band_width / distance - alike * abs(log_odds[slot]))
+        weight = math.exp(-abs(band - about.band) / distance - 0.2 * abs(log_odds[slot]))
         score, information = _lend(cells, neighbour, cell, weight, math.exp(log_odds[slot]), curve, pooled)
-        step = (score - odds_prior * log_odds[slot]) / (information + odds_prior)
+        step = (score - _ODDS_PRIOR * log_odds[slot]) / (information + _ODDS_PRIOR)
         log_odds[slot] = min(max(log_odds[slot] + min(max(step, -1.0), 1.0), -10.0), 10.0)
 
 

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from crossbandit.auctions.strategies.base import Relatives
+from crossbandit.auctions.strategies.cells import APPRENTICESHIP
 from crossbandit.auctions.strategies.fits import Fits
 
-_TOTALS = ("outcomes", "exact", "beyond")
+_TOTALS = ("outcomes", "foreign", "exact", "beyond")
 
 
 def pool_fits(fits: Fits, others: Relatives[Fits]) -> None:
@@ -17,7 +18,7 @@ def pool_fits(fits: Fits, others: Relatives[Fits]) -> None:
     seen, about, counts = cells.seen.copy(), start.about.copy(), start.counts.copy()
     for other, numbers in others:
         cells.seen[numbers] += other.cells.seen[: len(numbers)] - seen[numbers]
-    for segment in np.flatnonzero(cells.seen[1:] >= cells.memory.apprenticeship) + 1:
+    for segment in np.flatnonzero(cells.seen[1:] >= APPRENTICESHIP) + 1:
         cells.promote(int(segment))
     for other, numbers in others:
         for theirs in range(1, other.cells.used[0].cells):
@@ -41,4 +42,4 @@ def pool_fits(fits: Fits, others: Relatives[Fits]) -> None:
             if facts.due:  # a fit to start from, until the cell is next used
                 fits.rows[ours], fits.log_odds[ours] = other.rows[theirs], other.log_odds[theirs]
                 merged.residual, merged.residual_variance = facts.residual, facts.residual_variance
-                merged.due, merged.stale, merged.wide_stale = facts.due, 1.0, merged.outcomes
+                merged.due, merged.stale, merged.since_wide = facts.due, 1.0, merged.outcomes

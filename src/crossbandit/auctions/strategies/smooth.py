@@ -208,7 +208,7 @@ class Smooth(NamedTuple):
         self.effects[:, SUM] = (start[:, SUM] / known(start) + moves / weight) * known(self.effects)
 
 
-PACE = Pace(memory=30_000.0, window=1000.0, alarm=4.0, haste=1e-6, drift=1e-8, dither=2.0, most_evidence=1000.0)
+PACE = Pace(memory=25_000.0, window=1500.0, alarm=3.0, haste=2e-6, drift=1.5e-8, dither=2.0, most_evidence=700.0)
 
 
 def smooth(parents: NDArray[np.int32], *, normal: bool, uses_minimum: bool) -> Smooth:

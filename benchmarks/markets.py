@@ -1,0 +1,85 @@
+"""The default strategy on simulated markets: beside the others, after a jump in prices, and in a fleet.
+
+python benchmarks/markets.py [--first-seed 100] [--markets 4]
+
+A market's seed picks its shape. No seed from 100 up was used to choose the bidder's constants.
+"""
+
+import argparse
+import copy
+
+import numpy as np
+
+import crossbandit as cb
+from crossbandit.auctions import markets
+from crossbandit.auctions.rules import REVEALS
+from crossbandit.auctions.strategies import NAMES
+from crossbandit.cli.console import print_table
+
+
+def leads(name, feedback, seeds):
+    """Auto's mean share, and its lead over the best other strategy: the mean, and the worst."""
+    segments = ["segment"] if name == "thin" else []
+    outcomes = [
+        cb.replay(markets.market(name, seed=seed), NAMES, feedback=feedback, tick=1, segments=segments)
+        for seed in seeds
+    ]
+    shares = 100 * np.array([[result.share for result in outcome.results] for outcome in outcomes])
+    lead = shares[:, 0] - shares[:, 1:].max(axis=1)
+    return f"{shares[:, 0].mean():.1f} ({lead.mean():+.1f}, {lead.min():+.1f})"
+
+
+def recovery(name, feedback, seeds):
+    """The share in auctions 20,000 to 30,000 after the jump, of the hindsight policy for the new prices alone."""
+    shares = []
+    for seed in seeds:
+        log = markets.market(name, 204_800, seed)  # 400 auctions a step
+        after = cb.replay({column: rows[102_400:] for column, rows in log.items()}, ["constant:0.5"], tick=1)
+        (result,) = cb.replay(log, ["auto"], feedback=feedback, tick=1, seeds=3).results
+        shares.append(100 * result.steps[306:331].sum() / after.hindsight.steps[100:150].sum())
+    return f"{np.mean(shares):.1f} (worst {min(shares):.1f})"
+
+
+def fleet_surplus(log, size, merge_every):
+    """Under binary feedback, with the auctions dealt out in turn."""
+    base, surplus = cb.Bidder(tick=1, max_pending=1000), 0.0
+    fleet = [copy.deepcopy(base) for _ in range(size)]
+    rows = zip(log["value"].tolist(), log["price"].tolist(), map(str, log["segment"].tolist()), strict=True)
+    for row, (value, price, segment) in enumerate(rows, 1):
+        if bid := fleet[row % size].bid(value, segment=segment):
+            fleet[row % size].observe(bid, bid.price >= price)
+            surplus += (value - bid.price) * (bid.price >= price)
+        if merge_every and row % merge_every == 0:
+            base = cb.merge(fleet, base)
+            for bidder in fleet:
+                bidder.adopt(base)
+    return surplus
+
+
+def fleets(seeds):
+    for seed in seeds:
+        log = markets.market("thin", seed=seed)
+        apart, merged, one = (fleet_surplus(log, *fleet) for fleet in ((4, None), (4, 10_000), (1, None)))
+        yield [str(seed), f"{apart / one:.1%}", f"{merged / one:.1%}", f"{(merged - apart) / (one - apart):.0%}"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--markets", type=int, default=4, help="of each kind")
+    options = parser.parse_args()
+    seeds = range(options.first_seed, options.first_seed + options.markets)
+    print("Auto's share in percent (its lead over the best other strategy: mean, worst)")
+    print_table(
+        ["Market", *REVEALS], ([name, *(leads(name, kind, seeds) for kind in REVEALS)] for name in markets.NAMES)
+    )
+    print("\nShare from 20,000 to 30,000 auctions after prices jump")
+    print_table(
+        ["Market", *REVEALS], ([name, *(recovery(name, kind, seeds) for kind in REVEALS)] for name in ("rise", "fall"))
+    )
+    print("\nFour bidders on thin segments, beside one that sees every auction")
+    print_table(["Seed", "Never merging", "Merging every 10,000", "Gap recovered"], fleets(seeds))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,105 @@
+"""What the bidder earns on real logs, under each kind of feedback and as conditions change.
+
+python benchmarks/shares.py LOG... [--tick 1] [--segment COLUMN] [--seeds 10]
+
+A log has the columns `value` and `price`. Each cell gives the share of the hindsight policy's surplus, in percent, on
+each log and then their mean.
+"""
+
+import argparse
+
+import numpy as np
+
+import crossbandit as cb
+from crossbandit.auctions.hindsight import Hindsight
+from crossbandit.auctions.logs import PriceLog
+from crossbandit.auctions.money import tick_of
+from crossbandit.auctions.rules import REVEALS, Rules
+from crossbandit.auctions.strategies import NAMES
+from crossbandit.cli.console import print_table
+from crossbandit.tables import Column, Table
+
+SILENCE = {"delay": 100, "expire_after": 5000}
+
+
+def read(path, segment):
+    table = Table(path)
+    names = [segment] if segment and table.has(segment) else []
+    batches = list(table.batches([Column("value"), Column("price"), *(Column(name, "text") for name in names)]))
+    log = {name: np.concatenate([batch.money(name) for batch in batches]) for name in ("value", "price")}
+    return log | {n: np.concatenate([np.take(b.text(n).names, b.text(n).codes) for b in batches]) for n in names}
+
+
+def share(log, strategy="auto", *, skip=0, scale=1, **settings):
+    """Of the surplus after the first `skip` auctions, with all money times `scale`."""
+    log = log | {name: log[name] * scale for name in ("value", "price")}
+    outcome = cb.replay(log, [strategy], **settings | {"tick": settings["tick"] * scale})
+    first = -(-skip * len(outcome.hindsight.steps) // outcome.auctions)
+    return 100 * outcome.results[0].steps[first:].sum() / outcome.hindsight.steps[first:].sum()
+
+
+def cell(numbers):
+    return " / ".join(f"{number:.1f}" for number in numbers) + (
+        f" = {np.mean(numbers):.1f}" if len(numbers) > 1 else ""
+    )
+
+
+def conditions(logs, segment, usual):
+    rows = {name: {"strategy": name} for name in NAMES}
+    rows |= {"auto, ties lose": {"ties": "lose"}, "auto, tick ÷ 1,000": {"tick": usual["tick"] / 1000}}
+    rows |= {"auto, money × 0.001": {"scale": 0.001}, "auto, money × 1,000": {"scale": 1000}}
+    rows |= {"auto, after row 10,000": {"skip": 10_000}, "the same, delay 1,000": {"skip": 10_000, "delay": 1000}}
+    for label, settings in rows.items():
+        yield [label, *(cell([share(log, feedback=kind, **usual | settings) for log in logs]) for kind in REVEALS)]
+    if having := [log for log in logs if segment in log]:
+        shares = ([share(log, feedback=kind, segments=[segment], **usual) for log in having] for kind in REVEALS)
+        yield [f"auto, --segment {segment}", *map(cell, shares)]
+
+
+def frontier(log, tick):
+    """The hindsight policy's spend and surplus for each fixed multiplier, in order of spend."""
+    batches, rules = list(PriceLog(log, tick_of(tick))), Rules()
+    policy, points = Hindsight(batches, rules, tick_of(tick)), []
+    for shade in np.linspace(0.02, 1, 99):
+        bids = np.concatenate([policy.bids(batch, shade) for batch in batches])
+        won = bids >= log["price"]
+        points.append((bids[won].sum(), (log["value"] - bids)[won].sum()))
+    return np.transpose(sorted(points))
+
+
+def budgets(logs, usual):
+    frontiers = [frontier(log, usual["tick"]) for log in logs]
+    cases = {
+        "full": {},
+        "binary": {"feedback": "binary"},
+        "full, delay 1,000": {"delay": 1000},
+        "full, silence": SILENCE,
+    }
+    for label, settings in cases.items():
+        for part in (0.5, 0.25, 0.1):
+            spent, earned = [], []
+            for log, (spends, surpluses) in zip(logs, frontiers, strict=True):
+                budget = part * spends[-1]
+                (result,) = cb.replay(log, ["auto"], budget=budget, **usual | settings).results
+                spent.append(100 * result.spend / budget)
+                earned.append(100 * result.surplus / np.interp(budget, spends, surpluses))
+            yield [label, f"{part:.0%}", cell(spent), cell(earned)]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("logs", nargs="+", metavar="LOG")
+    parser.add_argument("--tick", type=float, default=1.0)
+    parser.add_argument("--segment", help="a column that some of the logs have")
+    parser.add_argument("--seeds", type=int, default=10)
+    options = parser.parse_args()
+    logs, usual = [read(path, options.segment) for path in options.logs], {"tick": options.tick, "seeds": options.seeds}
+    print_table(["", *REVEALS], conditions(logs, options.segment, usual))
+    print()
+    print_table(
+        ["Feedback", "Budget, of the unpaced spend", "% spent", "% of best fixed multiplier"], budgets(logs, usual)
+    )
+
+
+if __name__ == "__main__":
+    main()
