@@ -21,6 +21,7 @@ from crossbandit.learners.base import record
 class Judging(NamedTuple):
     memory: float  # outcomes over which the comparison fades by a factor e
     recent: float  # outcomes over which a gap common to all bids is measured
+    real: float  # the part of the histogram's departures that must be real for it to lead
     margin: float  # the z-score by which the smooth curve must lead to take over
     most_credit: float  # outcomes of leading that the histogram can save up, and that the smooth curve must match
     challenge: float  # the part of bids that the histogram makes even then
@@ -61,10 +62,12 @@ class Auto(NamedTuple):
         if self.smooth_leads(self.judging.margin):
             contest.credit = max(contest.credit - 1, -1.0)
         elif not self.smooth_leads(0.0):
-            contest.credit = min(max(contest.credit + (not self.smooth_leads(-1.0)), 0.0), self.judging.most_credit)
+            contest.credit = min(
+                max(contest.credit + (not self.smooth_leads(-self.judging.hopeless)), 0.0), self.judging.most_credit
+            )
 
     def compare(self, outcome: Outcome, smooth: float, rough: float, weight: float) -> None:
-        """Score both by squared error, with auctions weighted by value.
+        """Test how much of the gap between the two chances the outcome bears out, weighted by the surplus at stake.
 
         A gap between the two that all recent bids share is left out: it comes from a passing change in how often any
         bid wins, which hardly moves the best bid.
@@ -74,7 +77,9 @@ class Auto(NamedTuple):
         gap = rough - smooth - contest.common_gap
         stake = min(outcome.value - outcome.bid, 5 * contest.stake + 1)
         contest.stake += (stake - contest.stake) / judging.recent
-        gain = stake * gap * (gap / 2 - ((outcome.at_most <= outcome.bid) - smooth))
+        # Exact minimums make the histogram nearly as good on smooth prices, so it needs less to lead.
+        real = judging.real / (2 if outcome.at_most - outcome.above == 1 else 1)
+        gain = stake * gap * (real * gap - ((outcome.at_most <= outcome.bid) - smooth))
         fade = abs(weight) / judging.memory
         contest.lead += math.copysign(1.0, weight) * gain - fade * contest.lead
         contest.variance += gain * gain - 2 * fade * contest.variance
@@ -105,7 +110,14 @@ class Auto(NamedTuple):
 
 
 JUDGING = Judging(
-    memory=30_000.0, recent=200.0, margin=2.0, most_credit=20_000.0, challenge=0.01, decisive=4.0, hopeless=2.0
+    memory=30_000.0,
+    recent=200.0,
+    real=0.28,
+    margin=1.2,
+    most_credit=20_000.0,
+    challenge=0.01,
+    decisive=4.0,
+    hopeless=2.0,
 )
 
 
