@@ -1,6 +1,7 @@
 """The life of a bid: late, repeated, missing and overriding outcomes, and the books."""
 
 import copy
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -103,6 +104,26 @@ def test_batches_do_what_single_calls_do():
         rows = zip(each, prices, minimums, strict=True)
         assert list(statuses) == [bid and single.observe(bid, bid.price >= price, told) for bid, price, told in rows]
     assert batched.stats() == single.stats()
+
+
+def test_single_calls_wait_for_batches_saves_and_swaps():
+    bidder, model = cb.Bidder(tick=1), cb.Bidder(tick=1)
+
+    def singles():
+        for _ in range(20_000):
+            assert bidder.observe(bidder.bid(100, segment="a"), True) == "applied"
+
+    with ThreadPoolExecutor(2) as pool:
+        running, batched = [pool.submit(singles) for _ in range(2)], 0
+        while not all(future.done() for future in running):
+            batched += len(bidder.observe_many(bidder.bid_many(np.full(5000, 100.0)), np.ones(5000, bool)))
+            copied = copy.deepcopy(bidder).stats()
+            assert copied.bids == copied.wins + copied.pending
+            bidder.adopt(model)
+        assert [future.result() for future in running] == [None, None]
+    stats = bidder.stats()
+    assert (stats.bids, stats.wins, stats.pending) == (40_000 + batched, 40_000 + batched, 0)
+    assert stats.spend + stats.surplus == 100 * stats.wins
 
 
 def test_a_batch_with_a_bad_row_changes_nothing():

@@ -26,7 +26,7 @@ class WinCurve(NamedTuple):
     chances: NDArray[np.float64]  # NaN from a strategy that has no model of winning
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)
 class Bids:
     """The answer to many requests. Where there is no bid, the id is 0, the price is NaN, and indexing gives None."""
 
@@ -50,8 +50,8 @@ def as_bids(bids: Bids | Sequence[Bid | int | None] | NDArray[np.int64]) -> Bids
         if not isinstance(bids, Bids):
             pairs = [bid if isinstance(bid, Bid) else (bid or NO_ID, math.nan) for bid in bids]
             bids = Bids(np.array([pair[0] for pair in pairs], np.int64), np.array([pair[1] for pair in pairs]))
-        ids = np.ascontiguousarray(bids.id, np.int64).reshape(len(bids))
-        return Bids(ids, np.ascontiguousarray(bids.price, np.float64).reshape(len(bids)))
+        ids = np.ascontiguousarray(bids.id, np.int64).reshape(-1)
+        return Bids(ids, np.ascontiguousarray(bids.price, np.float64).reshape(len(ids)))
     except (TypeError, ValueError, OverflowError):
         raise InputError("bids must be what bid_many returned, or a list of bids or of their ids") from None
 
@@ -63,7 +63,7 @@ def as_floats(name: str, numbers: Any, length: int | None) -> NDArray[np.float64
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be numbers: {error}") from None
     if array.ndim == 0 and length is not None:
-        return np.full(length, array)
+        return array.repeat(length)
     if array.ndim != 1 or length not in (None, len(array)):
         wanted = "a flat list" if length is None else f"{length} numbers"
         raise InputError(f"{name} must be {wanted}, not of shape {array.shape}")
@@ -72,6 +72,8 @@ def as_floats(name: str, numbers: Any, length: int | None) -> NDArray[np.float64
 
 def as_money(tick: Tick, name: str, money: Any, length: int | None, *, optional: bool = False) -> NDArray[np.float64]:
     array = as_floats(name, money, length)
+    if (optional and money is None) or (isinstance(money, float) and tick.holds(money)):
+        return array
     good = tick.holds(array) | np.isnan(array) if optional else tick.holds(array)
     if not good.all():
         raise tick.refuse(f"{name}[{good.argmin()}]", float(array[good.argmin()]))
@@ -79,6 +81,8 @@ def as_money(tick: Tick, name: str, money: Any, length: int | None, *, optional:
 
 
 def as_results(won: Any, length: int) -> NDArray[np.int64]:
+    if isinstance(won, np.ndarray) and (won.dtype, won.shape) == (np.bool_, (length,)):
+        return np.add(won, LOST, dtype=np.int64)
     flags = as_floats("won", won, length)
     won_it, lost_it = flags == 1, flags == 0
     if not (won_it | lost_it | np.isnan(flags)).all():

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
-from crossbandit.auctions.engine import BAD_MONEY, NEVER_ISSUED, Engine
+from crossbandit.auctions.engine import BAD_MONEY, BUSY, NEVER_ISSUED, Engine
 from crossbandit.auctions.ledger import BASELINE, LOST, NOTHING, WON
 from crossbandit.auctions.strategies.base import Floats
 
@@ -20,12 +20,16 @@ _FLOATS, _WHOLE = np.zeros(0), np.zeros(0, np.int64)
 def _bid(
     engine: Engine, value: float, floor: float, segment: int, baseline: float, sent: float, clock: float
 ) -> tuple[int, float]:
+    if engine.closed[0]:
+        return BUSY, math.nan
     if not (engine.tick.holds(value) and engine.tick.holds(floor)):
         return BAD_MONEY, math.nan
     return engine.bid(value, floor, segment, baseline, sent, clock)
 
 
 def _observe(engine: Engine, bid_id: int, result: int, minimum: float, price: float, clock: float) -> int:
+    if engine.closed[0]:
+        return BUSY
     return engine.refusal(bid_id, result, minimum) or engine.observe(bid_id, result, minimum, price, clock)
 
 

@@ -3,6 +3,8 @@
 import math
 from typing import Any, NamedTuple, Self
 
+from numpy.typing import NDArray
+
 from crossbandit import _jit, draws
 from crossbandit.auctions.books import Books
 from crossbandit.auctions.budget import Pacer
@@ -13,12 +15,13 @@ from crossbandit.auctions.teaching import Teacher, contradicts
 
 STATUSES = ("applied", "duplicate", "corrected", "expired")
 APPLIED, DUPLICATE, CORRECTED, TOO_LATE = range(4)
-BAD_MONEY, NEVER_ISSUED, CONTRADICTION = -1, -2, -3
+BAD_MONEY, NEVER_ISSUED, CONTRADICTION, BUSY = -1, -2, -3, -4
 NO_ID = 0
 
 
 @_jit.state
 class Engine(NamedTuple):
+    closed: NDArray[Any]  # see `gate`
     tick: Tick
     key: int
     expire_after: float
@@ -140,7 +143,7 @@ class Engine(NamedTuple):
         return status
 
     def in_use(self) -> Self:
-        return self._replace(teacher=self.teacher.in_use(), ledger=self.ledger.in_use())
+        return self._replace(closed=self.closed[:0], teacher=self.teacher.in_use(), ledger=self.ledger.in_use())
 
     def hear(self, entry: Any, news: int) -> None:
         if entry.heard == NOTHING and math.isnan(entry.charge):
