@@ -105,7 +105,7 @@ async def test_an_altered_id_or_another_servers_changes_nothing(start):
     before = client.bidder.stats()
     altered = [good[:at] + "01"[good[at] == "0"] + good[at + 1 :] for at in range(len(good))]
     for bad in [*altered, foreign, good[:-1], good + "0", good.upper(), good[:32], "", "\0é"]:
-        assert (await client.get("/win", params={"id": bad})).status_code == 400
+        assert (await client.get("/win", params={"id": bad})).status_code == 404
     assert client.bidder.stats() == before
 
 

@@ -65,7 +65,7 @@ async def test_no_bid_is_204_and_an_id_fits_in_64_bytes(start):
         ("/bids", json.dumps([{"value": 2}] * 10_001).encode(), 400, "10000"),
         ("/bids", b" " * (4 * 2**20 + 1), 413, "4 MiB"),
         ("/outcome", b'{"id": "1"}', 400, "won"),
-        ("/outcomes", '[{"id": "é", "won": true}]'.encode(), 400, "row 0"),
+        ("/outcomes", '[{"id": "é", "won": true}]'.encode(), 404, "row 0"),
         ("/health", b"", 405, "GET"),
         ("/nowhere", b"", 404, "Not Found"),
     ],

@@ -76,8 +76,9 @@ def _learned(bidder: Bidder, recent: RecentBids) -> list[page.Section]:
 def curves(bidder: Bidder, recent: RecentBids) -> Figure:
     unit = "CPM" if bidder.settings["price_per"] == 1000 else "the unit of values"
     figure, (by_value, by_segment) = panels(*[(f"Bid ({unit})", "Chance of winning")] * 2)
-    for value in dict.fromkeys(recent.values):
-        by_value.plot(*bidder.win_curve(value), label=f"value {_money(value)}")
+    # These coincide where price does not depend on value, so the longest is drawn first, and thinnest.
+    for rank, value in enumerate(sorted(set(recent.values), reverse=True)):
+        by_value.plot(*bidder.win_curve(value), linewidth=1.5 + rank, label=f"value {_money(value)}")
     # By number: Matplotlib would read a name as markup, and may have no glyphs for it.
     for rank, segment in enumerate(recent.segments[:_CURVES], 1):
         by_segment.plot(*bidder.win_curve(segment.median_value, segment.path), label=f"segment {rank}")

@@ -17,6 +17,7 @@ from starlette.types import Receive, Scope, Send
 from crossbandit.errors import InputError
 from crossbandit.service import access
 from crossbandit.service.desk import Desk
+from crossbandit.service.ids import UnknownId
 from crossbandit.service.messages import MOST_BYTES, MOST_MODEL_BYTES, Refusal
 from crossbandit.service.openapi import BYTES, JSON, Operation
 from crossbandit.service.routes import operations
@@ -47,7 +48,7 @@ def application(desk: Desk, token: bytes | None) -> Starlette:
         elif isinstance(error, Unavailable):
             status, cause, headers = 503, str(error), {"retry-after": "1"}
         else:
-            status, cause = 400, str(error)
+            status, cause = 404 if isinstance(error, UnknownId) else 400, str(error)
         desk.refusals[status] += 1
         return Response(_encode(Refusal(cause[:1000])), status, headers, JSON)
 

@@ -11,7 +11,7 @@ from crossbandit.auctions.budget import Budget
 from crossbandit.errors import InputError
 from crossbandit.service import openrtb
 from crossbandit.service.events import Billed, Budgeted, Heard, HeardMany, Offered, OfferedMany
-from crossbandit.service.ids import Signer
+from crossbandit.service.ids import Signer, UnknownId
 from crossbandit.service.messages import Auction, NewBudget, Offer, Outcome, Receipt
 from crossbandit.service.recovery import tell
 from crossbandit.service.store import Store, Unavailable
@@ -65,8 +65,8 @@ class Desk:
                 bid_id, price = self.signer.read(outcome.id)
                 news.ids.append(bid_id)
                 news.prices.append(price)
-        except InputError as error:
-            raise InputError(f"row {len(news.ids)}: {error}") from None
+        except UnknownId as error:
+            raise UnknownId(f"row {len(news.ids)}: {error}") from None
         statuses = (await self._hear(news)).tolist()
         self.statuses.update(statuses)
         return list(map(Receipt, statuses))

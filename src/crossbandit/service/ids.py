@@ -13,6 +13,10 @@ from crossbandit.errors import InputError
 _BID = struct.Struct(">qd")
 
 
+class UnknownId(InputError):
+    """An id that is guessed, altered, or another server's."""
+
+
 class Signer:
     """
     >>> signer = Signer(b"a secret")
@@ -35,4 +39,4 @@ class Signer:
                 return Bid(bid_id, price)
         except (ValueError, struct.error):
             pass
-        raise InputError(f"this server never issued the id {text[:64]!r}")
+        raise UnknownId(f"this server never issued the id {text[:64]!r}")

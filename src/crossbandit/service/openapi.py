@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 import msgspec
 
-from crossbandit.service.messages import Refusal
+from crossbandit.service.messages import Outcome, Outcomes, Refusal
 
 JSON, BYTES = "application/json", "application/octet-stream"
 _REFERENCE = "#/components/schemas/{name}"
@@ -15,6 +15,7 @@ _REFUSALS = {
     400: "The input cannot be used, and nothing has changed.",
     401: "The token is missing or wrong.",
     403: "The request came from a web page, or reached a server with no token from elsewhere.",
+    404: "This server never issued the id.",
     413: "The body is too large.",
     503: "The disk will not take the work. Try again later.",
 }
@@ -83,6 +84,7 @@ def _describe(operation: Operation, content: Callable[[Any], dict[str, Any]]) ->
     if operation.needs_token:
         described["security"] = [{"token": []}, {}]  # a server on loopback may have none
     possible = {400: operation.takes or operation.macros, 413: operation.takes, 503: True}
+    possible[404] = operation.macros or operation.takes in (Outcome, Outcomes)
     for code, meaning in _REFUSALS.items():
         if possible.get(code, operation.needs_token):
             responses[code] = {"description": meaning} | content(Refusal)
