@@ -285,10 +285,11 @@ def replay(log: str, tick: float) -> None:
         print(f"{feedback}: a share of {share:.2%} through HTTP, and {direct.results[0].share:.2%} in process")
 
 
-def fleet(servers: int = 8) -> None:
-    for segments in (1000, 100_000):
+def fleet(servers: int = 4) -> None:
+    """After a million outcomes, spread evenly over the segments."""
+    for segments in (20, 1000, 100_000):
         with tempfile.TemporaryDirectory() as folder, serving(folder) as (_, client):
-            train(client, 200, segments)
+            train(client, 1000, segments)
             started = time.perf_counter()
             Path(folder, "base.npz").write_bytes(model := client.send("GET", "/model"))
             downloaded = time.perf_counter()
@@ -298,7 +299,7 @@ def fleet(servers: int = 8) -> None:
             merged = time.perf_counter()
             with ThreadPoolExecutor(1) as thread:
                 loading = thread.submit(Client(client.port).send, "PUT", "/model", model)
-                slowest = latencies(client, 1000, 3).max()
+                slowest = latencies(client, 1000, 5).max()
                 loading.result()
         print(
             f"{segments:,} segments: a model of {len(model) / 1e6:.1f} MB comes in {downloaded - started:.2f} s, "

@@ -29,10 +29,11 @@ _WRITING = """
 PRAGMA page_size = 1024;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
-PRAGMA wal_autocheckpoint = 16384;
-PRAGMA journal_size_limit = 33554432;
+PRAGMA wal_autocheckpoint = 65536;
+PRAGMA journal_size_limit = 67108864;
 PRAGMA secure_delete = OFF;
 """
+_FOLD_EVERY = 2**21  # bytes of events
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(list[Event]).decode
 
 
@@ -77,6 +78,7 @@ class Journal:
         self.snapshot = msgspec.json.decode(facts.get("snapshot", b"null"), type=Snapshot | None)
         last = self.database.execute("SELECT position + length(events) FROM events ORDER BY position DESC LIMIT 1")
         self.end: int = max(*last.fetchone() or [0], self.snapshot.position if self.snapshot else 0)
+        self._folded = self.end
 
     def append(self, events: list[Event]) -> None:
         encoded = _encode(events)
@@ -104,6 +106,12 @@ class Journal:
     def sync(self) -> None:
         """Make what has been committed outlive a power cut. It does not use the connection, so any thread may call."""
         sync(self.path.with_name(f"{NAME}-wal"))
+
+    def fold(self) -> None:
+        """Move the write-ahead log into the file, if that is due. Bids wait for it, but not for long after `sync`."""
+        if self.end - self._folded >= _FOLD_EVERY:
+            self.database.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            self._folded = self.end
 
     def close(self) -> None:
         self.database.close()
