@@ -177,8 +177,11 @@ def load() -> None:
         print(f"/bid: {single:,.0f} a second, {single / empty:.0%} of an empty route's {empty:,.0f}")
         print(f"/bids: {batched:,.0f} auctions a second; with /outcomes, from one Python client: {1 / settled:,.0f}")
         time.sleep(3)  # for the snapshot that the batches brought on
-        milliseconds = 1000 * np.quantile(latencies(client, single / 2, 10), [0.5, 0.99, 0.999])
-        print("/bid at half of that load: p50 {:.2f} ms, p99 {:.2f} ms, p99.9 {:.2f} ms".format(*milliseconds))
+        with running("-c", EMPTY_ROUTE) as (_, control):
+            for _ in range(3):
+                for name, server in (("/bid", client), ("empty", control)):
+                    taken = 1000 * np.quantile(latencies(server, single / 2, 6), [0.5, 0.99, 0.999])
+                    print("{:5} at half of /bid's load: p50 {:.2f}, p99 {:.2f}, p99.9 {:.2f} ms".format(name, *taken))
 
 
 def memory() -> None:

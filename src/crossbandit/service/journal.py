@@ -1,10 +1,11 @@
 """The journal: one SQLite file with the events, the name of the latest snapshot, and the key that signs ids."""
 
+import asyncio
 import os
 import secrets
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import msgspec
@@ -29,10 +30,11 @@ _WRITING = """
 PRAGMA page_size = 1024;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
-PRAGMA wal_autocheckpoint = 65536;
-PRAGMA journal_size_limit = 67108864;
+PRAGMA wal_autocheckpoint = 0;
+PRAGMA journal_size_limit = 100000000;
 PRAGMA secure_delete = OFF;
 """
+_FOLD = "PRAGMA wal_checkpoint(PASSIVE)"
 _FOLD_EVERY = 2**21  # bytes of events
 _encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(list[Event]).decode
 
@@ -107,11 +109,19 @@ class Journal:
         """Make what has been committed outlive a power cut. It does not use the connection, so any thread may call."""
         sync(self.path.with_name(f"{NAME}-wal"))
 
-    def fold(self) -> None:
-        """Move the write-ahead log into the file, if that is due. Bids wait for it, but not for long after `sync`."""
+    async def fold(self) -> None:
+        """Move the write-ahead log into the file, if that is due.
+
+        A thread moves the bulk. Commits wait only for what came meanwhile, without which the log is never reused.
+        """
         if self.end - self._folded >= _FOLD_EVERY:
-            self.database.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            await asyncio.to_thread(self._fold_apart)
+            self.database.execute(_FOLD)
             self._folded = self.end
+
+    def _fold_apart(self) -> None:
+        with closing(sqlite3.connect(self.path)) as database:
+            database.execute(_FOLD)
 
     def close(self) -> None:
         self.database.close()

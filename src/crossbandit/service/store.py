@@ -107,7 +107,7 @@ class Store:
                     synced = self.journal.end
                     self.journal.trim(self.keep)
                     await asyncio.to_thread(self.journal.sync)
-                    self.journal.fold()
+                    await self.journal.fold()
 
     async def tend_snapshots(self) -> None:
         while True:
