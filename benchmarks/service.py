@@ -302,7 +302,7 @@ def fleet(servers: int = 4) -> None:
             merged = time.perf_counter()
             with ThreadPoolExecutor(1) as thread:
                 loading = thread.submit(Client(client.port).send, "PUT", "/model", model)
-                slowest = latencies(client, 1000, 5).max()
+                slowest = latencies(client, 1000, 6).max()
                 loading.result()
         print(
             f"{segments:,} segments: a model of {len(model) / 1e6:.1f} MB comes in {downloaded - started:.2f} s, "

@@ -86,6 +86,7 @@ async def test_a_restart_renews_a_budget_only_if_the_option_has_changed(start):
     assert await spend_all(client) == 1
     assert (await client.put("/budget", json={"amount": 1.5, "seconds": 60})).is_success
     assert await spend_all(client) == 2
+    assert "crossbandit_budget_left 0.5" in (await client.get("/metrics")).text
     assert await spend_all(start(budget=one)) == 2
     assert await spend_all(start(budget=Budget(1, seconds=90))) == 3
     assert start(holdout=0.5).bidder.settings["holdout"] == 0.5

@@ -40,8 +40,8 @@ def _totals(bidder: Bidder, state: str) -> page.Section:
         "Reserved": _money(stats.reserved),
     }
     notes = [f"{state} The strategy is {bidder.kind}. One win costs its price ÷ {bidder.settings['price_per']:,g}."]
-    if bidder.budget:
-        notes.append(f"The budget is {_money(bidder.budget.amount)}.")
+    if stats.budget_left is not None:
+        notes.append(f"The budget has {_money(stats.budget_left)} left.")
     if stats.expired or stats.pushed_out:
         notes.append(f"With no outcome, {stats.expired:,} bids expired and {stats.pushed_out:,} were pushed out.")
     return page.Section("Totals", notes, [list(totals), list(totals.values())])

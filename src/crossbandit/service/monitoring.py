@@ -51,8 +51,8 @@ class _Metrics(Collector):
             yield CounterMetricFamily(f"crossbandit_{name}", meaning, getattr(stats, name))
         for name, meaning in _GAUGES.items():
             yield GaugeMetricFamily(f"crossbandit_{name}", meaning, getattr(stats, name))
-        if budget := desk.bidder.budget:
-            yield GaugeMetricFamily("crossbandit_budget", "The most to spend.", budget.amount)
+        if stats.budget_left is not None:
+            yield GaugeMetricFamily("crossbandit_budget_left", "The budget, less its spend.", stats.budget_left)
         if gain := stats.gain:
             bounds = {"estimate": gain.per_auction, "low": gain.low, "high": gain.high}
             yield _labelled(GaugeMetricFamily, "gain", "Surplus an auction over the baseline's; 95%.", "bound", bounds)

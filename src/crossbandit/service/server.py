@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import socket
+import sys
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -45,6 +46,7 @@ def serve(
         notices_at = public_url.rstrip("/") if public_url else address if is_loopback(host) else None
         app = application(Desk(store, notices_at), token)
         gc.freeze()  # or each full collection would stop bidding to walk the compiler's objects
+        sys.setswitchinterval(0.0002)  # how long a bid waits for a thread that is reading a model
         _log.info("Listening on %s", address)
         run(app, listener)
 

@@ -177,9 +177,9 @@ class Store:
         path = self.folder / _file_name()
         async with self._chore:
             try:
-                model = await asyncio.to_thread(_keep_model, content, path)
+                swap = await asyncio.to_thread(self._prepare, content, path)
                 self.check()
-                self.bidder.adopt(model)
+                swap()
             except (InputError, Unavailable, OSError) as error:
                 path.unlink(missing_ok=True)
                 if isinstance(error, InputError):
@@ -188,13 +188,12 @@ class Store:
             self._snapshot_due = 0
             await self.record(Adopted(time(), path.name))
 
+    def _prepare(self, content: bytes, path: Path) -> Callable[[], None]:
+        path.write_bytes(content)
+        journals.sync(path)
+        journals.sync(self.folder)
+        return self.bidder.prepare(checkpoint.load_as(Bidder, path))
+
 
 def _file_name() -> str:
     return secrets.token_hex(8) + _SUFFIX
-
-
-def _keep_model(content: bytes, path: Path) -> Bidder:
-    path.write_bytes(content)
-    journals.sync(path)
-    journals.sync(path.parent)
-    return checkpoint.load_as(Bidder, path)
