@@ -176,6 +176,8 @@ def load() -> None:
         single, empty, batched = throughputs(client, 3, 3)
         print(f"/bid: {single:,.0f} a second, {single / empty:.0%} of an empty route's {empty:,.0f}")
         print(f"/bids: {batched:,.0f} auctions a second; with /outcomes, from one Python client: {1 / settled:,.0f}")
+        notice = "/loss?id={id}&reason=102&min_to_win=99".format(**client.post("/bid", {"value": 50}))
+        print(f"/loss, repeated: {wrk(client, notice, [{}], 3):,.0f} a second")
         time.sleep(3)  # for the snapshot that the batches brought on
         with running("-c", EMPTY_ROUTE) as (_, control):
             for _ in range(3):

@@ -155,7 +155,9 @@ class Store:
 
     def _mark(self, snapshot: Snapshot) -> None:
         self.journal.mark(snapshot)
-        self._snapshot_due = snapshot.position + min(_SNAPSHOT_EVERY, self.keep // 2)
+        # A large snapshot is taken less often, so that snapshots do not take up the disk's time.
+        gap = max(_SNAPSHOT_EVERY, (self.folder / snapshot.file).stat().st_size)
+        self._snapshot_due = snapshot.position + min(gap, self.keep // 2)
 
     def _sweep(self, snapshot: Snapshot) -> None:
         """Delete older snapshots and loaded models, once the disk knows that they are not needed."""
