@@ -102,10 +102,10 @@ class Store:
         while True:
             await asyncio.sleep(_UPKEEP_SECONDS)
             self._commit()
-            if synced < self.journal.end:
-                with suppress(*_DISK_FAULTS):  # the next commit meets the same fault, and reports it
+            with suppress(*_DISK_FAULTS):  # the next commit meets the same fault, and reports it
+                self.journal.trim(self.keep)
+                if synced < self.journal.end:
                     synced = self.journal.end
-                    self.journal.trim(self.keep)
                     await asyncio.to_thread(self.journal.sync)
                     await self.journal.fold()
 
