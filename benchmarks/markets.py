@@ -1,8 +1,8 @@
 """The default strategy on simulated markets: beside the others, after a jump in prices, and in a fleet.
 
-python benchmarks/markets.py [--first-seed 100] [--markets 4]
+python benchmarks/markets.py [--first-seed 300] [--markets 4]
 
-A market's seed picks its shape. No seed from 100 up was used to choose the bidder's constants.
+A market's seed picks its shape. No seed from 200 up was used to choose the bidder's constants.
 """
 
 import argparse
@@ -65,7 +65,7 @@ def fleets(seeds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=300)
     parser.add_argument("--markets", type=int, default=4, help="of each kind")
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.markets)

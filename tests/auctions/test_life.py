@@ -143,19 +143,21 @@ def test_a_batch_with_a_bad_row_changes_nothing():
 
 @pytest.mark.parametrize("spread", [0, 200])
 def test_quick_wins_and_silent_losses_do_not_bias_the_curve(spread):
-    """Every bid wins 30% of the time. Wins come after about 100 auctions, and losses expire after 5,000."""
+    """Prices are uniform up to 120. Wins come after about 100 auctions, and losses expire after 5,000."""
     rng, bidder = np.random.default_rng(0), cb.Bidder(tick=1, expire_after=5000)
-    due, seen = {}, []
+    due, prices, errors = {}, [], []
     for now in range(12_000):
         bid = bidder.bid(100, now=now)
-        if rng.random() < 0.3:
+        prices.append(bid.price)
+        if rng.uniform(0, 120) < bid.price:
             due.setdefault(now + 100 + int(rng.integers(spread + 1)) - spread // 2, []).append(bid)
         for winner in due.pop(now, ()):
             bidder.observe(winner, True, now=now)
         if now >= 2000 and now % 500 == 0:
-            seen.append(bidder.win_curve(100, prices=[bid.price]).chances[0])
-    assert np.mean(seen[:6]) == pytest.approx(0.3, abs=0.04)  # before any loss has expired
-    assert np.mean(seen) == pytest.approx(0.3, abs=0.02)
+            curve = bidder.win_curve(100, prices=prices[-1000:])
+            errors.append(np.mean(curve.chances - curve.prices / 120))
+    assert abs(np.mean(errors[:6])) < 0.03  # before any loss has expired
+    assert abs(np.mean(errors)) < 0.02
 
 
 def test_a_holdout_measures_the_gain_over_the_callers_bids():

@@ -1,5 +1,6 @@
 """Segments: paths of names from coarse to fine, numbered as they appear. Number 0 is the whole market."""
 
+import itertools
 from collections.abc import Iterable, Sized
 from typing import Any
 
@@ -39,7 +40,9 @@ class Segments:
         try:
             return self.numbers[segment]
         except (KeyError, TypeError):
-            path = path_of(segment)
+            return self._add(path_of(segment))
+
+    def _add(self, path: Path) -> int:
         number = self.known(path)
         for depth in range(len(self.paths[number]) + 1, len(path) + 1):
             if len(self.paths) == len(self.parents):
@@ -61,12 +64,13 @@ class Segments:
         """Like `number` for each, but if one is bad, none is added."""
         segments = list(segments)
         try:
-            return np.fromiter(map(self.numbers.__getitem__, segments), np.int64, len(segments))
-        except (KeyError, TypeError):
-            for segment in segments:
-                if not (isinstance(segment, str) and segment in self.numbers):
-                    path_of(segment)
-        return np.fromiter(map(self.number, segments), np.int64, len(segments))
+            numbers = np.fromiter(map(self.numbers.get, segments, itertools.repeat(-1)), np.int64, len(segments))
+        except TypeError:  # some are lists
+            numbers = np.full(len(segments), -1)
+        new = np.flatnonzero(numbers < 0)
+        paths = [path_of(segments[row]) for row in new.tolist()]
+        numbers[new] = list(map(self._add, paths))
+        return numbers
 
     def spread(self, segments: Any, length: int) -> NDArray[np.int64]:
         """A number for each of `length` requests, from one segment for all or a list with one for each."""

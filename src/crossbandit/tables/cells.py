@@ -51,6 +51,8 @@ def read_text(cells: Cells) -> Text:
     codes = to_numpy(encoded.indices, np.int64)
     if array.type == pa.string():
         spellings = pc.utf8_trim_whitespace(encoded.dictionary).to_pylist()
+    elif pa.types.is_integer(array.type):
+        spellings = encoded.dictionary.cast(pa.string()).to_pylist()
     else:
         spellings = [spell(value) for value in encoded.dictionary.to_pylist()]
     # Cells that differ only by padding share one name.

@@ -27,7 +27,7 @@ _AGE_EVERY = 256
 # those `beyond` its top. It is refitted when `stale` reaches 1, which takes `due` outcomes, and has been `asked`
 # for bids since. For a range of worth, its best bid is in the columns from `first` to `last`.
 _CELL = record(
-    whole="sheet band start levels aged_at asked first last",
+    whole="sheet band start levels aged_at asked upward first last",
     real="outcomes foreign exact beyond residual residual_variance faded tide_at "
     "stale due since_wide probing least_worth most_worth",
 ).dtype

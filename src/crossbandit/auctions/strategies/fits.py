@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from crossbandit import _jit, draws
 from crossbandit.auctions.strategies.base import Floats
 from crossbandit.auctions.strategies.cells import LEVELS, MOST_CELLS, Cells
-from crossbandit.auctions.strategies.curve import accumulate, newton_step, variances
+from crossbandit.auctions.strategies.curve import WINS, accumulate, newton_step, variances
 from crossbandit.auctions.strategies.levels import PRICES, VAGUE, between
 from crossbandit.auctions.strategies.neighbours import REACH, own_counts, pooled_counts
 
@@ -124,7 +124,9 @@ class Fits(NamedTuple):
         # someone else, who may never have tried the best.
         censored = 1 - about.exact / (about.outcomes + 1)
         foreign = min(about.foreign / (about.outcomes + 1), 1.0) ** 8
-        about.probing = self.sharing.probes * censored * about.outcomes / (about.outcomes + 1000) * (1 + 8 * foreign)
+        busy = about.outcomes / (about.outcomes + 1000)
+        about.upward = work[_COUNTS + WINS, : about.levels].sum() < 0.01 * about.exact
+        about.probing = self.sharing.probes * censored * busy * (1 + 8 * foreign + 3 * about.upward)
         appetite = self.sharing.bonus * censored * (0.1 + about.outcomes / 500) ** 0.8 * (1 + 20 * foreign)
         appetite *= 0.5 + draws.uniform(self.key, self.cells.seen[0] * MOST_CELLS + cell)
         variances(work[_COUNTS:], work[_CENTRE], self.sharing.firmness, mass, work[_SCRATCH:])

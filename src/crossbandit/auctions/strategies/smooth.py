@@ -56,6 +56,10 @@ class Smooth(NamedTuple):
             segment = self.parents[segment]
         return score, variance, slope
 
+    def flattening(self, variance: float) -> float:
+        """The factor on a score that averages the curve over what is not yet known of a segment."""
+        return 1 / math.sqrt(1 + variance * (1.0 if self.normal else math.pi / 8)) if variance else 1.0
+
     def tail(self, score: float) -> tuple[float, float, float]:
         """G, and the first derivative and minus the second derivative of ln G."""
         if not self.normal:
@@ -68,15 +72,15 @@ class Smooth(NamedTuple):
 
     def chance(self, segment: int, value: float, bid: int) -> float:
         value = max(value, 1.0)
-        return self.tail(self.intercept(segment, math.log(value))[0] + self.theta[1] * math.log(max(bid, 0.5) / value))[
-            0
-        ]
+        score, variance, _ = self.intercept(segment, math.log(value))
+        return self.tail(self.flattening(variance) * (score + self.theta[1] * math.log(max(bid, 0.5) / value)))[0]
 
     @_jit.outline
     def price(self, request: Request, note: Floats) -> int:
         """At the best bid, bid / (worth − bid) = θ₁ (ln G)'. Newton's method finds ln(bid / worth), from the last."""
-        now, slope = self.now[0], self.theta[1]
-        score = self.intercept(request.segment, math.log(request.value))[0]
+        score, variance, _ = self.intercept(request.segment, math.log(request.value))
+        now, flat = self.now[0], self.flattening(variance)
+        score, slope = flat * score, flat * self.theta[1]
         if request.worth != request.value:
             score += slope * math.log(request.worth / request.value)
         share, log_share = now.share, now.log_share
@@ -107,22 +111,22 @@ class Smooth(NamedTuple):
         weight = -math.exp(min(note[-1] - now.outcomes, 0.0) / self.pace.memory) if undo else 1.0
         score, variance, firmness_slope = self.intercept(outcome.segment, log_value)
 
+        flat = self.flattening(variance)
         side = 1.0 if outcome.at_most <= outcome.bid else -1.0
         log_share = math.log(max(outcome.bid, 0.5)) - log_value
-        likelihood, gradient, curvature = self.tail(max(side * (score + slope * log_share), -_FARTHEST))
+        likelihood, gradient, curvature = self.tail(max(side * flat * (score + slope * log_share), -_FARTHEST))
         gradient *= side
         stretch = 0.0  # an exact minimum's density also has the factor θ₁
         if self.uses_minimum and outcome.at_most - outcome.above == 1:
             log_share, stretch = math.log(max(outcome.at_most - 0.5, 0.3)) - log_value, 1 / slope
-            at = min(max(score + slope * log_share, -_FARTHEST), _FARTHEST)
+            at = min(max(flat * (score + slope * log_share), -_FARTHEST), _FARTHEST)
             gradient, curvature = (-at, 1.0) if self.normal else (1 - 2 * self.tail(at)[0], 1 / 3)
 
-        # What is not yet known of the segment's effect widens the noise in what the outcome says of all else.
-        damping = weight / (1 + curvature * variance)
-        features = (1.0, log_share, log_value - now.centre)
-        self.step(features, gradient * damping, max(curvature * damping, 0.0), stretch * damping)
+        gradient, curvature = weight * flat * gradient, max(weight, 0.0) * flat * flat * curvature
+        self.step((1.0, log_share, log_value - now.centre), gradient, curvature, weight * stretch)
         if outcome.segment:
-            self.step_effects(outcome.segment, gradient * damping, curvature * max(weight, 0.0), firmness_slope)
+            evidence = curvature / max(1 - curvature * variance, flat * flat)
+            self.step_effects(outcome.segment, gradient, evidence, firmness_slope)
         return likelihood if side > 0 else 1 - likelihood
 
     def step(self, x: tuple[float, float, float], gradient: float, curvature: float, stretch: float) -> None:
