@@ -7,6 +7,7 @@ A market's seed picks its shape. No seed from 200 up was used to choose the bidd
 
 import argparse
 import copy
+import itertools
 
 import numpy as np
 
@@ -29,15 +30,17 @@ def leads(name, feedback, seeds):
     return f"{shares[:, 0].mean():.1f} ({lead.mean():+.1f}, {lead.min():+.1f})"
 
 
-def recovery(name, feedback, seeds):
-    """The share in auctions 20,000 to 30,000 after the jump, of the hindsight policy for the new prices alone."""
+def recovery(name, change, feedback, seeds):
+    """The share in auctions 20,000 to 40,000 after a jump, of the hindsight policy for the new prices alone."""
     shares = []
     for seed in seeds:
-        log = markets.market(name, 204_800, seed)  # 400 auctions a step
-        after = cb.replay({column: rows[102_400:] for column, rows in log.items()}, ["constant:0.5"], tick=1)
-        (result,) = cb.replay(log, ["auto"], feedback=feedback, tick=1, seeds=3).results
-        shares.append(100 * result.steps[306:331].sum() / after.hindsight.steps[100:150].sum())
-    return f"{np.mean(shares):.1f} (worst {min(shares):.1f})"
+        log = markets.market(name, 102_400, seed)  # 200 auctions a step
+        dear = (np.arange(102_400) < 51_200) == (change == "halve")
+        log["price"] = np.where(dear, log["price"], np.ceil(log["price"] / 2))
+        after = cb.replay({column: rows[51_200:] for column, rows in log.items()}, ["constant:0.5"], tick=1)
+        (result,) = cb.replay(log, ["auto"], feedback=feedback, tick=1, seeds=2).results
+        shares.append(100 * result.steps[356:456].sum() / after.hindsight.steps[200:400].sum())
+    return f"{np.mean(shares):.1f} ({min(shares):.1f})"
 
 
 def fleet_surplus(log, size, merge_every):
@@ -73,9 +76,11 @@ def main():
     print_table(
         ["Market", *REVEALS], ([name, *(leads(name, kind, seeds) for kind in REVEALS)] for name in markets.NAMES)
     )
-    print("\nShare from 20,000 to 30,000 auctions after prices jump")
+    print("\nShare from 20,000 to 40,000 auctions after prices jump: mean (worst)")
+    more = range(options.first_seed, options.first_seed + 3 * options.markets)
+    jumps = itertools.product(("smooth", "spiky"), ("halve", "double"))
     print_table(
-        ["Market", *REVEALS], ([name, *(recovery(name, kind, seeds) for kind in REVEALS)] for name in ("rise", "fall"))
+        ["Prices", *REVEALS], ([", ".join(jump), *(recovery(*jump, kind, more) for kind in REVEALS)] for jump in jumps)
     )
     print("\nFour bidders on thin segments, beside one that sees every auction")
     print_table(["Seed", "Never merging", "Merging every 10,000", "Gap recovered"], fleets(seeds))
