@@ -90,15 +90,17 @@ def test_the_unit_of_money_does_not_matter():
 
 
 def test_the_sampling_interval_covers_the_long_run_gain():
-    # The earlier rows teach it to bid 10, which later wins 90 half of the time; the logged bid always wins 40.
+    # The earlier rows teach it to bid about 10, which later wins half of the time; the logged bid always earns 40.
     rng, covered = np.random.default_rng(0), 0
-    for _ in range(30):
-        prices = np.r_[np.full(500, 10), rng.choice([10, 50], 500)]
-        log = {"value": np.full(1000, 100), "bid": np.full(1000, 60), "won": np.ones(1000), "min_to_win": prices}
+    same = {"value": np.full(1000, 100), "bid": np.full(1000, 60), "won": np.ones(1000)}
+    earlier = {name: column[:500] for name, column in same.items()} | {"min_to_win": np.full(500, 10)}
+    (margin,) = 100 - cb.suggest(cb.fit(earlier, 1), {"value": [100]})
+    for _ in range(80):
+        log = same | {"min_to_win": np.r_[earlier["min_to_win"], rng.choice([10, 50], 500)]}
         low, high = cb.assess(log, 1, later=0.5).gain.interval
-        assert high - low == pytest.approx(2 * 1.96 * 45 / 500**0.5, rel=0.35)
-        covered += low < 5 < high
-    assert covered >= 26
+        assert high - low == pytest.approx(1.96 * margin / 500**0.5, rel=0.35)
+        covered += low < margin / 2 - 40 < high
+    assert covered >= 70  # a true 95% interval falls short of this once in 500 seeds
 
 
 def test_calibration_shows_a_change_in_the_market():
