@@ -58,12 +58,12 @@ class _Run:
     auctions: int
     rules: Rules
     settings: dict[str, Any]
-    model: Bidder | None
+    model: Bidder | pathlib.Path | None
 
     def bidder(self) -> Bidder:
         bidder = replay_bidder(self.rules, **self.settings)
         if self.model is not None:
-            bidder.adopt(self.model)
+            bidder.adopt(checkpoint.load_as(Bidder, self.model))
         return bidder
 
 
@@ -114,7 +114,8 @@ def replay(
         if name == "epoch":
             settings |= {"max_value": max(policy.largest_value, tick), "horizon": policy.auctions}
             settings |= {"levels": levels, "feedback": feedback}
-        warm = start if start and start.settings["strategy"] == name else None
+        warm = model if start and start.settings["strategy"] == name else None
+        warm = warm if isinstance(warm, Bidder | None) else pathlib.Path(warm)
         return _Run(auctions, _files(log), policy.auctions, rules, settings, warm)
 
     runs = [run_of(name, seed + offset) for name in names for offset in range(whole_number("seeds", seeds, most=10**4))]
