@@ -1,12 +1,13 @@
 """What the bidder earns on real logs, under each kind of feedback and as conditions change.
 
-python benchmarks/shares.py LOG... [--tick 1] [--segment COLUMN] [--seeds 10]
+python benchmarks/shares.py LOG... [--tick 1] [--segment COLUMN] [--seeds 10] [--plot PNG]
 
 A log has the columns `value` and `price`. Each cell gives the share of the hindsight policy's surplus, in percent, on
 each log and then their mean.
 """
 
 import argparse
+from pathlib import Path
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from crossbandit.auctions.money import tick_of
 from crossbandit.auctions.rules import REVEALS, Rules
 from crossbandit.auctions.strategies import NAMES
 from crossbandit.cli.console import print_table
+from crossbandit.reports.style import panels
 from crossbandit.tables import Column, Table
 
 SILENCE = {"delay": 100, "expire_after": 5000}
@@ -86,14 +88,39 @@ def budgets(logs, usual):
             yield [label, f"{part:.0%}", cell(spent), cell(earned)]
 
 
+def plot(logs, paths, usual, file):
+    """Regret under binary feedback: the mean over seeds, and their range."""
+    figure, row = panels(*[("Auctions (thousands)", "Regret (% of the hindsight policy's total)")] * len(logs))
+    for axes, log, path in zip(row, logs, paths, strict=True):
+        names = ["auto", "histogram", "lognormal", "constant"]
+        runs = [
+            cb.replay(log, names, feedback="binary", tick=usual["tick"], seed=seed) for seed in range(usual["seeds"])
+        ]
+        best = runs[0].hindsight
+        auctions = np.linspace(0, runs[0].auctions / 1000, len(best.steps) + 1)[1:]
+        for index, name in enumerate(names):
+            regrets = 100 * np.cumsum([best.steps - run.results[index].steps for run in runs], axis=1) / best.surplus
+            (line,) = axes.plot(auctions, regrets.mean(axis=0), label=name)
+            axes.fill_between(
+                auctions, regrets.min(axis=0), regrets.max(axis=0), color=line.get_color(), alpha=0.2, lw=0
+            )
+        axes.set_title(Path(path).stem)
+    row[0].legend()
+    figure.savefig(file)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("logs", nargs="+", metavar="LOG")
     parser.add_argument("--tick", type=float, default=1.0)
     parser.add_argument("--segment", help="a column that some of the logs have")
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--plot", metavar="PNG", help="only plot regret over time")
     options = parser.parse_args()
     logs, usual = [read(path, options.segment) for path in options.logs], {"tick": options.tick, "seeds": options.seeds}
+    if options.plot:
+        plot(logs, options.logs, usual, options.plot)
+        return
     print_table(["", *REVEALS], conditions(logs, options.segment, usual))
     print()
     print_table(

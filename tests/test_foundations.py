@@ -1,6 +1,12 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
+import crossbandit
 from crossbandit import InputError, draws
 from crossbandit.files import replacing
 
@@ -35,3 +41,15 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     with pytest.raises(RuntimeError):
         fail_midway()
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("out.csv", "old")]
+
+
+def test_type_checkers_see_the_same_public_names():
+    source = Path(crossbandit.__file__).read_text(encoding="utf-8")
+    declared = {name: home for home, name in re.findall(r"from crossbandit\.(\S+) import (\w+) as", source)}
+    assert declared == crossbandit._HOMES
+    assert all(getattr(crossbandit, name).__name__ == name for name in declared)
+
+
+def test_help_imports_nothing_heavy():
+    program = "import sys, crossbandit.cli; print(*sorted({'numpy', 'numba', 'pyarrow', 'rich'} & set(sys.modules)))"
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout.strip() == b""

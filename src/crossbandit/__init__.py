@@ -4,8 +4,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from crossbandit.auctions.assessing import assess as assess
+    from crossbandit.auctions.bidder import Bidder as Bidder
+    from crossbandit.auctions.bids import Bid as Bid
+    from crossbandit.auctions.budget import Budget as Budget
+    from crossbandit.auctions.fitting import fit as fit
+    from crossbandit.auctions.merging import merge as merge
+    from crossbandit.auctions.pricing import suggest as suggest
     from crossbandit.checkpoint import load as load
     from crossbandit.errors import InputError as InputError
+    from crossbandit.experiments import simulate as simulate
+    from crossbandit.experiments.replays import replay as replay
+    from crossbandit.graphs import FeedbackGraph as FeedbackGraph
+    from crossbandit.learners import AdaptiveLearner as AdaptiveLearner
+    from crossbandit.learners import CrossLearningUCB as CrossLearningUCB
+    from crossbandit.learners import Decision as Decision
+    from crossbandit.learners import EpochLearner as EpochLearner
+    from crossbandit.learners import KnownDistributionLearner as KnownDistributionLearner
+    from crossbandit.learners import PerContextLearner as PerContextLearner
+    from crossbandit.learners import UniformLearner as UniformLearner
+    from crossbandit.reports.regret import plot as plot
 
 # Names load on first use, because importing Numba would make `crossbandit --help` slow.
 _HOMES = {
@@ -22,13 +40,13 @@ _HOMES = {
     "PerContextLearner": "learners",
     "UniformLearner": "learners",
     "assess": "auctions.assessing",
-    "suggest": "auctions.pricing",
     "fit": "auctions.fitting",
+    "load": "checkpoint",
     "merge": "auctions.merging",
     "plot": "reports.regret",
     "replay": "experiments.replays",
     "simulate": "experiments",
-    "load": "checkpoint",
+    "suggest": "auctions.pricing",
 }
 __all__ = sorted(_HOMES)
 

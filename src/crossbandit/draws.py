@@ -1,18 +1,15 @@
 """Random numbers as a pure function of (key, counter), so that a run resumes exactly and needs no generator."""
 
-import operator
-
 import numpy as np
 
 from crossbandit import _jit
-from crossbandit.errors import InputError
+from crossbandit.checks import whole_number
 
 
 def stream(seed: int, name: str) -> int:
     """The key of the stream `name` under `seed`. Streams that differ in either are independent."""
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"seed must be a whole number, 0 or more, not {seed!r}")
-    words = np.random.SeedSequence(operator.index(seed), spawn_key=tuple(name.encode())).generate_state(1, np.uint64)
+    seed = whole_number("seed", seed, least=0, most=2**128)
+    words = np.random.SeedSequence(seed, spawn_key=tuple(name.encode())).generate_state(1, np.uint64)
     return int(words[0]) >> 1
 
 

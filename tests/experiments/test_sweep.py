@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 
-from crossbandit import InputError, simulate
+from crossbandit import InputError, replay, simulate
+from crossbandit.auctions import sample
 from crossbandit.experiments import sweep as module
 from crossbandit.experiments.fingerprints import fingerprint
 from crossbandit.experiments.sweep import sweep
@@ -109,10 +110,12 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(tmp_path, mo
             cluster.wait_for_workers(2, timeout=60)
             results = sweep(slow_draw, range(16), scheduler=address, progress=kill_one_midway)
             simulated = [simulate(scenarios.trap(), ["epoch"], seeds=2, scheduler=where) for where in (address, None)]
+            replayed = [replay(sample.path(), ["constant"], seeds=2, scheduler=where) for where in (address, None)]
         finally:
             for worker in workers:
                 worker.kill()
                 worker.wait()
+    assert replayed[0].results[0].steps.tolist() == replayed[1].results[0].steps.tolist()
     assert simulated[0].curves == simulated[1].curves
     assert {result["pid"].item() for result in results} == {worker.pid for worker in workers}
     assert [result["draws"].tolist() for result in results] == [draw(seed)["draws"].tolist() for seed in range(16)]

@@ -14,7 +14,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.extending import register_jitable
+from numpy.typing import NDArray
 
 from crossbandit._jit import states
 from crossbandit._jit.compiling import OPTIONS, PieceCompiler, dispatcher
@@ -47,6 +49,12 @@ def state(cls: State) -> State:
     ]
     states.register(cls, [method if method in _pieces else inline(method) for method in own])
     return cls
+
+
+def record(whole: str = "", real: str = "", flags: str = "") -> NDArray[Any]:
+    """An array of one record of zeros, for the numbers in a state that change. Each argument lists field names."""
+    kinds = ((whole, np.int64), (real, np.float64), (flags, np.bool_))
+    return np.zeros(1, np.dtype((np.record, [(name, kind) for names, kind in kinds for name in names.split()])))
 
 
 def kernel(function: Function) -> Function:

@@ -8,10 +8,10 @@ from crossbandit.auctions.backtest import Backtest, Calibration, GainBounds
 from crossbandit.auctions.bidder import Bidder
 from crossbandit.auctions.bounds import tie_rule
 from crossbandit.auctions.fitting import pupil, teach
-from crossbandit.auctions.money import is_number
 from crossbandit.auctions.own_logs import Counts, OwnLog
 from crossbandit.auctions.portraits import Portrait, Sample
 from crossbandit.auctions.suggesting import Frozen
+from crossbandit.checks import is_number
 from crossbandit.errors import InputError
 from crossbandit.tables import Source
 

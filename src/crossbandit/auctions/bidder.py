@@ -13,8 +13,8 @@ from crossbandit.auctions.core import BidderCore
 from crossbandit.auctions.engine import BUSY, CONTRADICTION, NO_ID, STATUSES
 from crossbandit.auctions.gate import HAS_GIL
 from crossbandit.auctions.ledger import WON
-from crossbandit.auctions.money import is_number
 from crossbandit.auctions.segments import Segment, path_of
+from crossbandit.checks import is_number
 from crossbandit.errors import InputError
 
 _NAN = math.nan

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from crossbandit import _jit
 from crossbandit.auctions.ledger import BASELINE, NO_TRIAL, OURS
 from crossbandit.auctions.strategies.base import Floats
-from crossbandit.learners.base import record
 
 AUCTIONS, SURPLUS, SQUARES = range(3)
 
@@ -91,6 +90,6 @@ class Books(NamedTuple):
 
 
 def books(price_per: float) -> Books:
-    totals = record(whole="auctions wins pending expired pushed_out", real="clock spend reserved overrun")
+    totals = _jit.record(whole="auctions wins pending expired pushed_out", real="clock spend reserved overrun")
     totals["clock"] = -math.inf
     return Books(price_per, totals, np.zeros((3, 3)))

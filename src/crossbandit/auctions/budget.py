@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from crossbandit import _jit
-from crossbandit.auctions.money import positive
+from crossbandit.checks import positive
 from crossbandit.errors import InputError
-from crossbandit.learners.base import record
 
 _LEFT_OVER = 0.005  # the part of the budget that the plan may leave in reservations at the end
 
@@ -81,7 +80,7 @@ def pacer(budget: Budget | None, spend_before: float) -> Pacer:
     if not isinstance(budget, Budget | None):
         raise InputError(f"budget must be a Budget, not {budget!r}")
     # `progress` runs from 0 to 1, and `held` is the integral of reservations over it.
-    now = record(whole="auctions", real="started progress spend_before spend held log_multiplier")
+    now = _jit.record(whole="auctions", real="started progress spend_before spend held log_multiplier")
     now["spend_before"] = spend_before
     if budget is None:
         return Pacer(math.inf, 1.0, False, now)

@@ -6,14 +6,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from crossbandit import _jit
 from crossbandit.auctions.engine import BAD_MONEY, BUSY, NEVER_ISSUED, Engine
 from crossbandit.auctions.ledger import BASELINE, LOST, NOTHING, WON
-from crossbandit.auctions.strategies.base import Floats
+from crossbandit.auctions.strategies.base import Floats, Whole
 
-Whole = NDArray[np.int64]
 _FLOATS, _WHOLE = np.zeros(0), np.zeros(0, np.int64)
 
 

@@ -16,11 +16,11 @@ from crossbandit.auctions.engine import BUSY, Engine
 from crossbandit.auctions.gate import Gate
 from crossbandit.auctions.ledger import NO_TRIAL, ledger
 from crossbandit.auctions.lineage import Lineage
-from crossbandit.auctions.money import is_number, positive, tick_of
+from crossbandit.auctions.money import tick_of
 from crossbandit.auctions.segments import Segments
 from crossbandit.auctions.teaching import teacher
+from crossbandit.checks import is_number, positive, whole_number
 from crossbandit.errors import InputError
-from crossbandit.graphs.graph import whole_number
 
 
 class BidderCore(checkpoint.Saveable):

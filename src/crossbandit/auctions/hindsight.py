@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
-from crossbandit.auctions.calls import Whole
 from crossbandit.auctions.logs import Auctions
 from crossbandit.auctions.money import Tick
 from crossbandit.auctions.rules import Rules
-from crossbandit.auctions.strategies.base import Floats
+from crossbandit.auctions.strategies.base import Floats, Whole
 from crossbandit.auctions.tally import Tally
 
 BANDS = 16

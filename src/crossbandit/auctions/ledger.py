@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from crossbandit import _jit
 from crossbandit.auctions.strategies.base import Floats
-from crossbandit.learners.base import record
 
 NOTHING, LOST, WON, VOID, EXPIRED = range(5)  # what has been heard of a bid; the first three are also what was taught
 NO_TRIAL, OURS, BASELINE = range(3)  # a bid's side in the comparison with the caller's own bids
@@ -105,7 +104,7 @@ class Ledger(NamedTuple):
 def ledger(capacity: int, note_width: int) -> Ledger:
     # Bids before `oldest` are past expiry. Silent bids before `overdue` are presumed lost, and `presumed` is how far
     # that has been carried out. `latest_win` is a serial, and `lateness` is how far behind it wins come on average.
-    now = record(whole="issued oldest overdue presumed latest_win lives", real="lateness")
+    now = _jit.record(whole="issued oldest overdue presumed latest_win lives", real="lateness")
     slots = 1 << (capacity - 1).bit_length()
     booked = np.zeros(max(slots * _BOOKED_SPAN // 8, 1024), np.uint8)
     made = Ledger(

@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from crossbandit.auctions.strategies.base import Floats
 from crossbandit.errors import InputError
 
-Floats = NDArray[np.float64]
 Rng = np.random.Generator
 Log = dict[str, NDArray[np.generic]]
 

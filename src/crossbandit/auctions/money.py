@@ -1,19 +1,17 @@
 """Money as whole ticks. Everything that learns works in ticks, so the unit of money cannot matter."""
 
 import math
-from decimal import Decimal
 from fractions import Fraction
-from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
+from crossbandit.checks import positive
 from crossbandit.errors import InputError
 
 MOST_TICKS = 10**12
-_NUMBERS: Any = (float, int, Real, Decimal)  # the usual ones first, because checking for Real is slow
 _ROUNDING_NOISE = 1e-13
 
 
@@ -65,14 +63,3 @@ def tick_of(size: float) -> Tick:
     if not 1e-15 <= fraction <= 1e15:
         raise InputError(f"tick must be from 1e-15 to 1e15, not {size!r}")
     return Tick(float(fraction.numerator), float(fraction.denominator))
-
-
-def is_number(thing: Any) -> bool:
-    """Whether it is a finite number, of any type."""
-    return isinstance(thing, _NUMBERS) and (abs(thing) < 10**300 if isinstance(thing, int) else math.isfinite(thing))
-
-
-def positive(name: str, number: Any) -> float:
-    if not (is_number(number) and number > 0):
-        raise InputError(f"{name} must be a finite number above 0, not {number!r}")
-    return float(number)

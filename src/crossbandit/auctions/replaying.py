@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 
 from crossbandit import _jit
 from crossbandit.auctions.bidder import Bidder
-from crossbandit.auctions.calls import Whole
 from crossbandit.auctions.engine import NO_ID, Engine
 from crossbandit.auctions.ledger import LOST, WON
 from crossbandit.auctions.logs import Auctions
 from crossbandit.auctions.rules import REVEALS, Rules
-from crossbandit.auctions.strategies.base import Floats
+from crossbandit.auctions.strategies.base import Floats, Whole
 
 _NOTICE = np.dtype((np.record, [("id", np.int64), ("result", np.int64), ("minimum", np.float64)]))
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from crossbandit.auctions.logs import Auctions
 from crossbandit.auctions.money import Tick
+from crossbandit.checks import whole_number
 from crossbandit.errors import InputError
-from crossbandit.graphs.graph import whole_number
 
 Feedback = Literal["full", "price-on-loss", "price-on-win", "binary"]
 Ties = Literal["win", "lose"]

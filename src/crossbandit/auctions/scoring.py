@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from crossbandit.auctions.logs import Auctions
 from crossbandit.auctions.strategies.base import Floats
 
+Summary = dict[str, Floats]
 BLOCKS = 64  # runs of consecutive auctions that the bootstrap resamples; long, because prices come in spells
 STEPS = 8 * BLOCKS
 _SHOWN = 1500
@@ -31,7 +32,7 @@ class Score:
         self._shown.append(np.column_stack([auctions.values[shown - self.done], bids[shown - self.done]]))
         self.done += len(bids)
 
-    def summary(self) -> dict[str, Floats]:
+    def summary(self) -> Summary:
         totals = {"surplus": self.surplus, "wins": self.wins, "spend": self.spend, "shown": np.concatenate(self._shown)}
         return {name: np.asarray(total, np.float64) for name, total in totals.items()}
 

@@ -12,11 +12,9 @@ from numpy.typing import NDArray
 
 from crossbandit import _jit
 from crossbandit.auctions.bidder import Bidder
-from crossbandit.auctions.calls import Whole
-from crossbandit.auctions.strategies.base import NO_BID, Floats
+from crossbandit.auctions.strategies.base import NO_BID, Floats, Whole
 from crossbandit.auctions.strategies.levels import PRICES, level_of
 from crossbandit.auctions.teaching import Teacher
-from crossbandit.learners.base import record
 
 _STEPS = 200  # in each unit of ln(value): values within half a percent of each other share one search
 _STEPS_A_SEGMENT = 6007  # enough for 10^12 ticks; a prime, so that segments spread over the memo
@@ -76,7 +74,7 @@ class Frozen:
         self.bidder = Bidder(model.tick, **settings)
         self.bidder.adopt(model)
         self.numbers = self.bidder.segments.all_numbers
-        search = Search(self.bidder.engine.teacher, np.zeros(_MEMO, record(whole="key bid").dtype))
+        search = Search(self.bidder.engine.teacher, np.zeros(_MEMO, _jit.record(whole="key bid").dtype))
         floats = np.zeros(0)
         self._suggest = _jit.bind(_suggest_many, search, floats, floats, np.zeros(0, np.int64), floats, nogil=True)
 

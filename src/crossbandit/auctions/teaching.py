@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from crossbandit import _jit
 from crossbandit.auctions.ledger import BASELINE, NOTHING, WON
 from crossbandit.auctions.strategies.base import NEVER, Floats, Outcome, Strategy
-from crossbandit.learners.base import record
 
 _SURE = 20.0
 
@@ -59,7 +58,7 @@ class Teacher(NamedTuple):
 
 
 def teacher(strategy: Strategy) -> Teacher:
-    return Teacher(strategy, record(whole="lessons", real="ties_lose last_minimum win_rate"))
+    return Teacher(strategy, _jit.record(whole="lessons", real="ties_lose last_minimum win_rate"))
 
 
 @_jit.inline

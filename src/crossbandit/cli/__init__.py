@@ -1,12 +1,11 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
 
 import logging
-import pkgutil
 import sys
-from importlib import import_module
 
 import typer
 
+from crossbandit.cli import bid, export, fit, graph, merge, replay, reproduce, serve, simulate
 from crossbandit.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -17,10 +16,18 @@ def _crossbandit() -> None:
     """Cross-learning bandits with graph feedback, and a bidder for first-price auctions."""
 
 
-# A module here that has a function of its own name is a command.
-for _module in pkgutil.iter_modules(__path__):
-    if _command := getattr(import_module(f"{__name__}.{_module.name}"), _module.name, None):
-        app.command()(_command)
+for _command in (
+    replay.replay,
+    fit.fit,
+    bid.bid,
+    serve.serve,
+    export.export,
+    merge.merge,
+    simulate.simulate,
+    reproduce.reproduce,
+    graph.graph,
+):
+    app.command()(_command)
 
 
 def main() -> None:
@@ -30,6 +37,6 @@ def main() -> None:
     try:
         app(prog_name="crossbandit")
     except (InputError, OSError) as error:
-        named = isinstance(error, OSError) and error.filename
-        print("Error:", f"{error.filename}: {error.strerror}" if named else error, file=sys.stderr)  # type: ignore[union-attr]
+        cause = f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+        print("Error:", cause, file=sys.stderr)
         sys.exit(2)

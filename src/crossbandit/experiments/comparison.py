@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import draws
+from crossbandit.checks import whole_number
 from crossbandit.errors import InputError
 from crossbandit.experiments.charts import Chart
 from crossbandit.experiments.intervals import Interval, interval
 from crossbandit.experiments.sweep import Progress, Result, stop_if_abandoned, sweep
 from crossbandit.files import PathLike
-from crossbandit.graphs.graph import whole_number
 from crossbandit.simulation import loop
 from crossbandit.simulation.environment import Environment
 from crossbandit.simulation.makers import Maker, make

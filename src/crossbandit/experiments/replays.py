@@ -5,10 +5,8 @@ import os
 import pathlib
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from crossbandit import checkpoint
 from crossbandit.auctions.bidder import Bidder
@@ -17,38 +15,15 @@ from crossbandit.auctions.hindsight import Hindsight
 from crossbandit.auctions.logs import Auctions, PriceLog
 from crossbandit.auctions.money import tick_of
 from crossbandit.auctions.replaying import play, replay_bidder
+from crossbandit.auctions.results import Replay, compare
 from crossbandit.auctions.rules import Feedback, Rules, Ties
-from crossbandit.auctions.scoring import Score, paired_interval
+from crossbandit.auctions.scoring import Score, Summary
 from crossbandit.auctions.strategies import NAMES
-from crossbandit.auctions.strategies.base import Floats
+from crossbandit.checks import whole_number
 from crossbandit.errors import InputError
 from crossbandit.experiments.sweep import Progress, stop_if_abandoned, sweep
 from crossbandit.files import PathLike
-from crossbandit.graphs.graph import whole_number
 from crossbandit.tables import Source, writing
-
-
-@dataclass(frozen=True)
-class Result:
-    """One strategy's totals, averaged over seeds. Shares are fractions, or None if there was nothing to earn."""
-
-    strategy: str
-    surplus: float
-    share: float | None  # of the hindsight policy's surplus
-    share_of_optimal: float | None  # of Σ max(value − price, 0)
-    wins: float
-    spend: float
-    difference: tuple[float, float] | None  # a 95% interval on its share less the first strategy's
-    steps: Floats = field(repr=False)  # surplus in equal steps of the log
-    shown: Floats = field(repr=False)  # some rows of (value, bid) from the second half
-
-
-@dataclass(frozen=True)
-class Replay:
-    auctions: int
-    rules: Rules
-    hindsight: Result
-    results: list[Result]
 
 
 @dataclass(frozen=True)
@@ -134,17 +109,8 @@ def replay(
         resume=resume,
         progress=lambda done, left: report(total - (left - done) * policy.auctions, total),
     )
-    yardsticks, optimal = _yardsticks(auctions, policy, rules, tick)
     named = [(name, scores[index * seeds : (index + 1) * seeds]) for index, name in enumerate(names)]
-    best, *results = _results(
-        [
-            ("hindsight", [yardsticks.pop("hindsight")]),
-            *named,
-            *((name, [score]) for name, score in yardsticks.items()),
-        ],
-        optimal,
-    )
-    return Replay(policy.auctions, rules, best, results)
+    return compare(named, auctions, policy, rules, tick_of(tick))
 
 
 def _listed(names: Sequence[str]) -> list[str]:
@@ -162,9 +128,7 @@ def _files(log: Source) -> list[pathlib.Path]:
     ]
 
 
-def _score(
-    run: _Run, decisions: PathLike | None = None, report: Callable[[int], None] | None = None
-) -> dict[str, Floats]:
+def _score(run: _Run, decisions: PathLike | None = None, report: Callable[[int], None] | None = None) -> Summary:
     score = Score(run.auctions)
     with nullcontext() if decisions is None else writing(decisions) as writer:
         for auctions, bids, won in play(run.bidder(), run.log, run.rules):
@@ -175,43 +139,3 @@ def _score(
             if report:
                 report(score.done)
     return score.summary()
-
-
-def _yardsticks(
-    log: Iterable[Auctions], policy: Hindsight, rules: Rules, tick: float
-) -> tuple[dict[str, dict[str, Floats]], float]:
-    """The scores of the hindsight policy and of the log's own bids, and the surplus of knowing every price."""
-    scores, optimal, size = {"hindsight": Score(policy.auctions)}, 0.0, tick_of(tick)
-    for auctions in log:
-        bids = policy.bids(auctions)
-        scores["hindsight"].add(auctions, bids, bids >= size.money(rules.needed(auctions, size)))
-        optimal += float(np.maximum(auctions.values - np.maximum(auctions.prices, auctions.floors), 0).sum())
-        if (own := auctions.bids) is not None:
-            beats = own > auctions.prices if rules.ties == "lose" else own >= auctions.prices
-            scores.setdefault("logged", Score(policy.auctions)).add(auctions, own, beats & (own >= auctions.floors))
-    return {name: score.summary() for name, score in scores.items()}, optimal
-
-
-def _results(named: list[tuple[str, list[dict[str, Floats]]]], optimal: float) -> list[Result]:
-    """The first is the hindsight policy, and the second is what the others are compared with."""
-    results: list[Result] = []
-    for name, scores in named:
-        steps, wins, spend = (np.mean([score[key] for score in scores], axis=0) for key in ("surplus", "wins", "spend"))
-        surplus, yardstick = float(steps.sum()), results[0].steps if results else steps
-        earnable = yardstick.sum() > 0
-        results.append(
-            Result(
-                strategy=name,
-                surplus=surplus,
-                share=surplus / float(yardstick.sum()) if earnable else None,
-                share_of_optimal=surplus / optimal if optimal > 0 else None,
-                wins=int(wins) if wins == int(wins) else float(wins),
-                spend=float(spend),
-                difference=paired_interval(steps - results[1].steps, yardstick)
-                if earnable and len(results) > 1
-                else None,
-                steps=steps,
-                shown=scores[0]["shown"],
-            )
-        )
-    return results

@@ -1,6 +1,5 @@
 """FeedbackGraph, and its named families."""
 
-import numbers
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -9,19 +8,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from crossbandit import draws
+from crossbandit.checks import whole_number
 from crossbandit.errors import InputError
 from crossbandit.graphs.independence import independence_bounds
 from crossbandit.graphs.wiring import Wiring, wire
 
 MAX_ARMS = 10_000
-
-
-def whole_number(name: str, value: Any, least: int = 1, most: int = 2**53) -> int:
-    """`value` as an int, or an InputError that names it."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
-        span = f"{least} or more" if most == 2**53 else f"from {least} to {most:,}"
-        raise InputError(f"{name} must be a whole number, {span}, not {value!r}")
-    return int(value)
 
 
 class FeedbackGraph:

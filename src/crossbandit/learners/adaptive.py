@@ -18,7 +18,7 @@ from crossbandit import _jit, draws
 from crossbandit.graphs.graph import FeedbackGraph
 from crossbandit.graphs.wiring import Wiring
 from crossbandit.learners import maths, tickets
-from crossbandit.learners.base import Learner, record, wiring_of
+from crossbandit.learners.base import Learner, wiring_of
 from crossbandit.learners.sums import LossSums, contexts_of, loss_sums
 from crossbandit.learners.tickets import Floats, Mask
 
@@ -108,7 +108,7 @@ class AdaptiveLearner(Learner):
             graph=wiring,
             sums=loss_sums(graph.arms, space),
             key=draws.stream(seed, "learner"),
-            clock=record(whole="rounds", real="variance seen seen_loss"),
+            clock=_jit.record(whole="rounds", real="variance seen seen_loss"),
             rates=np.zeros(graph.arms),
             scratch=np.zeros(graph.arms),
         )

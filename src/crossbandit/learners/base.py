@@ -174,9 +174,3 @@ def wiring_of(graph: FeedbackGraph) -> Wiring:
     if not isinstance(graph, FeedbackGraph):
         raise InputError(f"graph must be a FeedbackGraph, not {type(graph).__name__}")
     return graph.wiring()
-
-
-def record(whole: str = "", real: str = "", flags: str = "") -> NDArray[Any]:
-    """An array of one record of zeros, for the numbers in a state that change. Each argument lists field names."""
-    kinds = ((whole, np.int64), (real, np.float64), (flags, np.bool_))
-    return np.zeros(1, np.dtype((np.record, [(name, kind) for names, kind in kinds for name in names.split()])))

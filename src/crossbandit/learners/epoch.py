@@ -15,11 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit, draws
+from crossbandit.checks import whole_number
 from crossbandit.errors import InputError
-from crossbandit.graphs.graph import FeedbackGraph, whole_number
+from crossbandit.graphs.graph import FeedbackGraph
 from crossbandit.graphs.wiring import Wiring
 from crossbandit.learners import maths, tickets
-from crossbandit.learners.base import FIRST_HORIZON, Learner, record, wiring_of
+from crossbandit.learners.base import FIRST_HORIZON, Learner, wiring_of
 from crossbandit.learners.sums import LossSums, contexts_of, loss_sums, table
 from crossbandit.learners.tickets import Floats, Mask
 
@@ -217,7 +218,7 @@ def epoch_state(
         theory=tuning == "theory",
         corrects=bool(correction),
         doubles=horizon is None,
-        clock=record(whole=counts, real="learning_rate exploration", flags="loss_round_first holding"),
+        clock=_jit.record(whole=counts, real="learning_rate exploration", flags="loss_round_first holding"),
         rates=np.zeros(graph.arms),
         next_play=np.zeros(graph.arms),
         held_ticket=np.zeros(space.ticket_width(graph.arms)),

@@ -14,11 +14,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from crossbandit import _jit, draws
+from crossbandit.checks import whole_number
 from crossbandit.errors import InputError
-from crossbandit.graphs.graph import FeedbackGraph, whole_number
+from crossbandit.graphs.graph import FeedbackGraph
 from crossbandit.graphs.wiring import Wiring
 from crossbandit.learners import maths, tickets
-from crossbandit.learners.base import FIRST_HORIZON, Learner, record, wiring_of
+from crossbandit.learners.base import FIRST_HORIZON, Learner, wiring_of
 from crossbandit.learners.inputs import LARGEST, as_floats
 from crossbandit.learners.sums import Contexts, LossSums, loss_sums
 from crossbandit.learners.tickets import Floats, Mask
@@ -143,7 +144,7 @@ class KnownDistributionLearner(Learner):
             alpha=graph.independence_number,
             corrects=bool(correction),
             doubles=horizon is None,
-            clock=record(whole="rounds started horizon", real="learning_rate", flags="masked"),
+            clock=_jit.record(whole="rounds started horizon", real="learning_rate", flags="masked"),
             support=support.copy(),
             chances=chances,
             every_arm=np.ones(graph.arms, bool),

@@ -12,11 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit, draws
+from crossbandit.checks import whole_number
 from crossbandit.errors import InputError
-from crossbandit.graphs.graph import FeedbackGraph, whole_number
+from crossbandit.graphs.graph import FeedbackGraph
 from crossbandit.graphs.wiring import Wiring
 from crossbandit.learners import maths, tickets
-from crossbandit.learners.base import Learner, record, wiring_of
+from crossbandit.learners.base import Learner, wiring_of
 from crossbandit.learners.sums import contexts_of, table
 from crossbandit.learners.tickets import Floats, Mask
 
@@ -89,7 +90,7 @@ class PerContextLearner(Learner):
             key=draws.stream(seed, "learner"),
             alpha=graph.independence_number,
             expected_visits=0.0 if horizon is None else whole_number("horizon", horizon) / space.width,
-            clock=record(whole="rounds", flags="masked"),
+            clock=_jit.record(whole="rounds", flags="masked"),
             totals=table(space.width, graph.arms),
             rates=table(space.width, graph.arms),
             visits=np.zeros(space.width),

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from crossbandit import _jit
+from crossbandit.checks import whole_number
 from crossbandit.errors import InputError
-from crossbandit.graphs.graph import whole_number
 from crossbandit.graphs.wiring import Wiring
 from crossbandit.learners import maths, tickets
 from crossbandit.learners.tickets import Floats, Mask

@@ -15,7 +15,7 @@ from crossbandit import _jit
 from crossbandit.graphs.graph import FeedbackGraph
 from crossbandit.graphs.wiring import Wiring
 from crossbandit.learners import tickets
-from crossbandit.learners.base import Learner, record, wiring_of
+from crossbandit.learners.base import Learner, wiring_of
 from crossbandit.learners.sums import LossSums, contexts_of, loss_sums
 from crossbandit.learners.tickets import Floats, Mask
 
@@ -82,7 +82,7 @@ class CrossLearningUCB(Learner):
             graph=wiring,
             sums=loss_sums(graph.arms, space),
             has_loop=graph.adjacency.diagonal().copy(),
-            clock=record(whole="rounds"),
+            clock=_jit.record(whole="rounds"),
             counts=np.zeros(graph.arms),
         )
         super().__init__(graph, space, state, space.keywords())

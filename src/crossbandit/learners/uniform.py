@@ -8,7 +8,7 @@ from crossbandit import _jit, draws
 from crossbandit.graphs.graph import FeedbackGraph
 from crossbandit.graphs.wiring import Wiring
 from crossbandit.learners import tickets
-from crossbandit.learners.base import Learner, record, wiring_of
+from crossbandit.learners.base import Learner, wiring_of
 from crossbandit.learners.sums import contexts_of
 from crossbandit.learners.tickets import Floats, Mask
 
@@ -48,5 +48,5 @@ class UniformLearner(Learner):
         self, graph: FeedbackGraph, *, contexts: int | None = None, features: int | None = None, seed: int = 0
     ) -> None:
         space = contexts_of(contexts, features)
-        state = UniformState(wiring_of(graph), draws.stream(seed, "learner"), record(whole="rounds"))
+        state = UniformState(wiring_of(graph), draws.stream(seed, "learner"), _jit.record(whole="rounds"))
         super().__init__(graph, space, state, {**space.keywords(), "seed": seed})

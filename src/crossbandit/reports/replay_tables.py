@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from crossbandit.experiments.replays import Replay
+from crossbandit.auctions.results import Replay
 
 
 def summary(replay: Replay) -> str:

@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit, draws
+from crossbandit.checks import whole_number
 from crossbandit.errors import InputError
-from crossbandit.graphs.graph import whole_number
 from crossbandit.learners import tickets
 from crossbandit.learners.base import Learner, State
 from crossbandit.learners.sums import LossSums, loss_sums, table

@@ -6,9 +6,10 @@ import zlib
 import numpy as np
 
 from crossbandit import draws
+from crossbandit.checks import whole_number
 from crossbandit.errors import InputError
 from crossbandit.files import PathLike
-from crossbandit.graphs.graph import FeedbackGraph, whole_number
+from crossbandit.graphs.graph import FeedbackGraph
 from crossbandit.learners.sums import check_room
 from crossbandit.learners.tickets import Floats
 from crossbandit.simulation.synthetic import Auction, Bernoulli, Recorded

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import ArrayLike
 
+from crossbandit.checks import whole_number
 from crossbandit.errors import InputError
-from crossbandit.graphs.graph import FeedbackGraph, whole_number
+from crossbandit.graphs.graph import FeedbackGraph
 from crossbandit.learners.inputs import as_floats
 from crossbandit.learners.sums import check_room
 from crossbandit.learners.tickets import Floats

@@ -5,15 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbandit.auctions.money import Tick, positive
+from crossbandit.auctions.money import Tick
 from crossbandit.auctions.strategies.auto import auto
 from crossbandit.auctions.strategies.base import Strategy
 from crossbandit.auctions.strategies.constant import constant
 from crossbandit.auctions.strategies.epoch import epoch_bids
 from crossbandit.auctions.strategies.histogram import histogram
 from crossbandit.auctions.strategies.smooth import smooth
+from crossbandit.checks import positive, whole_number
 from crossbandit.errors import InputError
-from crossbandit.graphs.graph import whole_number
 
 NAMES = ("auto", "constant", "histogram", "logistic", "lognormal", "epoch")
 

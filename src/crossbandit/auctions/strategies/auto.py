@@ -15,7 +15,6 @@ from crossbandit import _jit
 from crossbandit.auctions.strategies.base import Floats, Outcome, Relatives, Request
 from crossbandit.auctions.strategies.histogram import Histogram, histogram
 from crossbandit.auctions.strategies.smooth import Smooth, smooth
-from crossbandit.learners.base import record
 
 
 class Judging(NamedTuple):
@@ -122,7 +121,7 @@ JUDGING = Judging(
 
 
 def auto(parents: NDArray[np.int32], seed: int) -> Auto:
-    contest = record(real="lead variance common_gap stake credit")
+    contest = _jit.record(real="lead variance common_gap stake credit")
     return Auto(
         JUDGING, histogram(parents, seed, shared=True), smooth(parents, normal=True, uses_minimum=True), contest
     )

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
+Whole = NDArray[np.int64]
 _Kind = TypeVar("_Kind")
-Relatives = Sequence[tuple[_Kind, NDArray[np.int64]]]  # each with our number for each of its segments
+Relatives = Sequence[tuple[_Kind, Whole]]  # each with our number for each of its segments
 NO_BID = -1
 NEVER = 2**62  # the upper end of a minimum that is only known to be above the bid
 

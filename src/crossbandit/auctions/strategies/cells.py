@@ -14,7 +14,6 @@ from crossbandit import _jit
 from crossbandit.auctions.strategies.base import Outcome
 from crossbandit.auctions.strategies.curve import EXACT, LOSSES, WINS
 from crossbandit.auctions.strategies.levels import PRICES, between, level_of
-from crossbandit.learners.base import record
 
 BANDS = 256  # enough for 10^12 ticks
 LEVELS = 320  # the most that a cell spans: down to about a hundredth of its values
@@ -26,7 +25,7 @@ _AGE_EVERY = 256
 # A cell spans `levels` levels from `start`. Of its `outcomes`, some were of `foreign` bids, some `exact`, and some of
 # those `beyond` its top. It is refitted when `stale` reaches 1, which takes `due` outcomes, and has been `asked`
 # for bids since. For a range of worth, its best bid is in the columns from `first` to `last`.
-_CELL = record(
+_CELL = _jit.record(
     whole="sheet band start levels aged_at asked upward first last",
     real="outcomes foreign exact beyond residual residual_variance faded tide_at "
     "stale due since_wide probing least_worth most_worth",
@@ -231,7 +230,7 @@ def _haste(sums: Any, surprise: Surprise) -> float:
 
 def cells(memory: Memory, parents: NDArray[np.int32]) -> Cells:
     """Room for every cell. The system gives memory only to the part that is written."""
-    used = record(whole="cells sheets")
+    used = _jit.record(whole="cells sheets")
     used[0] = (1, 1)
     return Cells(
         memory=memory,
@@ -241,7 +240,7 @@ def cells(memory: Memory, parents: NDArray[np.int32]) -> Cells:
         sheet_of=np.zeros(len(parents), np.int32),
         owners=np.zeros(MOST_SHEETS, np.int32),
         sheets=np.zeros((MOST_SHEETS, BANDS), np.int32),
-        tides=np.zeros(MOST_SHEETS, record(real="residual residual_variance faded").dtype),
+        tides=np.zeros(MOST_SHEETS, _jit.record(real="residual residual_variance faded").dtype),
         about=np.zeros(MOST_CELLS, _CELL),
         counts=np.zeros((MOST_CELLS, 3, LEVELS), np.float32),
     )

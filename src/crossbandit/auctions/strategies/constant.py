@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from crossbandit import _jit
 from crossbandit.auctions.strategies.base import NO_BID, Floats, Outcome, Relatives, Request
 from crossbandit.auctions.strategies.curve import EXACT, LOSSES, WINS, newton_step, variances
-from crossbandit.learners.base import record
 
 _STEPS = 50  # level k is the factor (k + 1) / 50
 _MEMORY = 100_000.0
@@ -86,7 +85,7 @@ class Constant(NamedTuple):
 
 
 def constant(factor: float | None) -> Constant:
-    now = record(whole="outcomes", real="factor mean_value")
+    now = _jit.record(whole="outcomes", real="factor mean_value")
     now["factor"] = factor or 0.5
     even = np.full(_STEPS + 1, 1 / (_STEPS + 1))
     return Constant(factor is None, now, np.zeros((3, _STEPS + 1)), 5 * even, even, np.zeros((3, _STEPS + 1)))

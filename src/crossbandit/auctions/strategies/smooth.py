@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 
 from crossbandit import _jit
 from crossbandit.auctions.strategies.base import Floats, Outcome, Relatives, Request
-from crossbandit.learners.base import record
 
 _START = (1.0, 2.0, 0.0)  # θ before any outcome
 _START_INFORMATION = (0.25, 0.5, 0.25)
@@ -217,7 +216,7 @@ PACE = Pace(memory=25_000.0, window=1500.0, alarm=3.0, haste=2e-6, drift=1.5e-8,
 
 def smooth(parents: NDArray[np.int32], *, normal: bool, uses_minimum: bool) -> Smooth:
     # `centre` is the first ln(value), `share` the last best bid over worth, `firmness` 1 / the variance of effects.
-    now = record(
+    now = _jit.record(
         whole="outcomes",
         real="centre share log_share slope_error residual residual_variance firmness firmness_information",
     )
