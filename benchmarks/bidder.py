@@ -2,17 +2,14 @@
 
 import copy
 import itertools
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
 import gittins
 import numpy as np
-from learners import RIVER, river_round, timed
+import streaming
+from learners import RIVER, river_round, timed, write
 
 import crossbandit as cb
 from crossbandit.auctions.logs import PriceLog
@@ -21,7 +18,6 @@ from crossbandit.auctions.money import tick_of
 from crossbandit.auctions.replaying import play, replay_bidder
 from crossbandit.auctions.rules import Rules
 from crossbandit.auctions.strategies import NAMES
-from crossbandit.tables import writing
 
 SEED = 200  # of markets that nothing was tuned to
 ARMS = 20
@@ -121,12 +117,10 @@ def models(folder):
         bidder.save(path)
         content = path.read_bytes()
 
-        def write(content=content):
-            with (folder / "plain").open("wb") as file:
-                file.write(content)
-                os.fsync(file.fileno())
-
-        calls = {"save": (partial(bidder.save, path), write), "load": (partial(cb.load, path), path.read_bytes)}
+        calls = {
+            "save": (partial(bidder.save, path), partial(write, folder / "plain", content)),
+            "load": (partial(cb.load, path), path.read_bytes),
+        }
         for verb, pair in calls.items():
             ours, floor = timed(*pair, repeat=3)
             yield f"Bidder: {verb}, {label}", ours, f"the same for its {len(content) / 1e6:.1f} MB of bytes", floor
@@ -137,52 +131,19 @@ def models(folder):
         yield f"merge: four bidders and their base, {label}", ours, "loading the five", floor
 
 
-def measured(*arguments):
-    """The seconds and peak megabytes of a run of Python: the quicker of two, so that compiling is left out."""
-    runs = []
-    for _ in range(2):
-        start = time.perf_counter()
-        process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            raise SystemExit(f"failed: {arguments}")
-        runs.append((time.perf_counter() - start, usage.ru_maxrss / 1024))
-    return min(runs)
-
-
 def command_line(folder, sizes):
+    def seconds(*arguments):
+        return min(streaming.measure(arguments, folder)[0] for _ in range(2))  # the first may compile
+
     program = ("-m", "crossbandit")
-    yield "crossbandit --help", measured(*program, "--help")[0], "starting Python", measured("-c", "")[0]
-    yield (
-        "crossbandit replay --sample",
-        measured(*program, "replay", "--sample")[0],
-        "importing Numba",
-        measured("-c", "import numba")[0],
-    )
-    log, model, page = folder / "log.parquet", folder / "model", folder / "page.html"
-    commands = {
-        "replay": ("replay", log, "--tick", 1, "--strategy", "auto"),
-        "replay --report": ("replay", log, "--tick", 1, "--strategy", "auto", "--report", page),
-        "fit": ("fit", log, "--tick", 1, "-o", model),
-        "fit --report": ("fit", log, "--tick", 1, "--report", page),
-        "bid": ("bid", model, log, "-o", folder / "bids.parquet"),
-    }
+    yield "crossbandit --help", seconds(*program, "--help"), "starting Python", seconds("-c", "")
+    sample, numba = seconds(*program, "replay", "--sample"), seconds("-c", "import numba")
+    yield "crossbandit replay --sample", sample, "importing Numba", numba
+    commands = streaming.commands(segments=0)
+    del commands["reading alone"]
+    commands |= {f"{name} --report": [*commands[name], "--report", "page.html"] for name in ("fit", "replay")}
     for size in sizes:
-        with writing(log) as writer:
-            for part in range(-(-size // 10**6)):
-                columns = market("spiky", min(size, 10**6), SEED + part)
-                bids = columns["value"] // 2
-                writer.write(columns | {"bid": bids, "won": (bids >= columns["price"]).astype(np.int64)})
-        floor, _ = measured(
-            "-c",
-            "import numba, pyarrow.parquet as p, sys; sum(1 for _ in p.ParquetFile(sys.argv[1]).iter_batches())",
-            log,
-        )
+        streaming.write_log(folder / "log.parquet", size, segments=0)
+        floor = seconds("-c", f"import numba{streaming.READ}")
         for name, arguments in commands.items():
-            seconds, megabytes = measured(*program, *arguments)
-            yield (
-                f"crossbandit {name}, {size:,} rows ({megabytes:.0f} MB)",
-                seconds,
-                "importing Numba, reading the file",
-                floor,
-            )
+            yield f"crossbandit {name}, {size:,} rows", seconds(*arguments), "importing Numba, reading the log", floor

@@ -1,7 +1,4 @@
-"""The general learners' speed through each interface, beside a peer or a floor.
-
-python benchmarks/learners.py [--quick]    (needs the `peers` extra)
-"""
+"""The general learners' speed through each interface, beside a peer or a floor. `speed.py` runs it."""
 
 import itertools
 import os
@@ -18,7 +15,6 @@ import numpy as np
 from river import bandit
 
 import crossbandit as cb
-from crossbandit.cli.console import print_table
 from crossbandit.simulation import loop, scenarios
 
 Row = tuple[str, float, str, float]
@@ -144,7 +140,7 @@ def checkpoints(quick: bool) -> Iterator[Row]:
             learner.save(saved)
             ours, floor = timed(
                 partial(learner.save, saved),
-                partial(_write, plain, saved.read_bytes()),
+                partial(write, plain, saved.read_bytes()),
                 repeat=5,
                 clock=time.perf_counter,
             )
@@ -153,7 +149,7 @@ def checkpoints(quick: bool) -> Iterator[Row]:
             yield f"AdaptiveLearner: load, {contexts:,} contexts", ours, "reading the bytes", floor
 
 
-def _write(path: Path, data: bytes) -> None:
+def write(path: Path, data: bytes) -> None:
     with path.open("wb") as file:
         file.write(data)
         os.fsync(file.fileno())
@@ -171,13 +167,3 @@ def command_line(quick: bool) -> Iterator[Row]:
             clock=time.perf_counter,
         )
         yield f"crossbandit {command}", ours, "importing Numba", floor
-
-
-if __name__ == "__main__":
-    print_table(
-        ["what", "µs", "beside", "its µs", "ratio"],
-        [
-            [what, f"{ours * 1e6:,.2f}", peer, f"{theirs * 1e6:,.2f}", f"{ours / theirs:.2f}"]
-            for what, ours, peer, theirs in rows("--quick" in sys.argv)
-        ],
-    )

@@ -29,7 +29,7 @@ def write_log(path, rows, segments):
     """An incumbent with a random factor, told the price in a third of auctions. The market changes every million."""
     with writing(path) as writer:
         for seed, start in enumerate(range(0, rows, 10**6)):
-            log, rng = market("spiky", min(rows - start, 10**6), seed), np.random.default_rng(seed)
+            log, rng = market("spiky", min(rows - start, 10**6), 200 + seed), np.random.default_rng(seed)
             values, prices = log["value"].round(2), log["price"]
             offers = np.floor(values * rng.uniform(0.3, 0.9, len(values)))
             told = np.where(rng.random(len(values)) < 1 / 3, prices, np.nan)
