@@ -57,6 +57,13 @@ def test_it_bids_a_tick_above_a_pile_where_ties_lose(tick, price, feedback):
         assert np.median(bids) == pytest.approx(best)
 
 
+@pytest.mark.parametrize("feedback", ["full", "binary"])
+def test_it_does_not_overpay_for_rare_high_values(feedback):
+    log = markets.market("spiky", 100_000, SEED)
+    log["value"][20_000::2000] = np.geomspace(2000, 200_000, 40)
+    assert share(log, feedback=feedback) > 0.95
+
+
 def test_it_bids_the_floor_when_no_rival_does():
     log = {"value": np.full(5000, 30.0), "price": np.zeros(5000), "floor": np.tile([12.37, 21.11], 2500)}
     assert share(log, tick=0.01) > 0.99

@@ -25,6 +25,16 @@ def test_a_binding_budget_is_spent_and_spent_well(rules):
         assert result.surplus > 0.95 * best_with_a_fixed_multiplier(log, budget)
 
 
+def test_large_batches_are_paced_too():
+    log, budget = market("spiky", 150_000, 50), 500_000
+    bidder = cb.Bidder(tick=1, budget=cb.Budget(budget, auctions=150_000))
+    for values, prices in zip(np.split(log["value"], 30), np.split(log["price"], 30), strict=True):
+        bids = bidder.bid_many(values)
+        bidder.observe_many(bids, bids.price >= prices, prices)
+    assert bidder.stats().spend > 0.98 * budget
+    assert bidder.stats().surplus > 0.85 * best_with_a_fixed_multiplier(log, budget)
+
+
 def test_spend_and_reservations_never_pass_the_amount():
     bidder = cb.Bidder(tick=1, budget=cb.Budget(2.0, auctions=50), price_per=1000)
     bids = [bid for _ in range(500) if (bid := bidder.bid(100))]

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import crossbandit as cb
@@ -193,6 +194,13 @@ def test_extreme_outcomes_and_long_silences_leave_it_sound(strategy):
         (lambda bidder, bid: bidder.bid(float("nan"), segment="new"), "value"),
         (lambda bidder, bid: bidder.bid(float("inf")), "value"),
         (lambda bidder, bid: bidder.bid(None), "value"),
+        (lambda bidder, bid: bidder.bid("2.4"), "value"),
+        (lambda bidder, bid: bidder.bid(-1.0, now=1e12), "value"),
+        (lambda bidder, bid: bidder.bid(5.0, floor=pd.NA), "floor"),
+        (lambda bidder, bid: bidder.observe(bid, True, pd.NA), "min_to_win"),
+        (lambda bidder, bid: bidder.observe(bid, True, "1"), "min_to_win"),
+        (lambda bidder, bid: bidder.observe(float(bid.id), True), "lost its last digits"),
+        (lambda bidder, bid: bidder.observe_many(pd.Series([bid.id, None]), [True, True]), "lost its last digits"),
         (lambda bidder, bid: bidder.bid(10**400), "value"),
         (lambda bidder, bid: bidder.bid(5.0, floor=-1), "floor"),
         (lambda bidder, bid: bidder.bid(5.0, baseline=float("nan")), "baseline"),

@@ -2,6 +2,7 @@
 
 import copy
 from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
 
 import numpy as np
 import pytest
@@ -53,7 +54,7 @@ def test_silence_expires_and_a_late_win_is_booked_but_not_learned(silence, losse
 
 def test_a_bid_pushed_out_is_never_a_loss_and_is_booked_once():
     bidder = cb.Bidder(tick=1, max_pending=3)
-    silent, winner = bidder.bid(100), bidder.bid(100)
+    winner, silent = bidder.bid(100), bidder.bid(100)
     bidder.observe(winner, True)
     for _ in range(3):
         bidder.bid(100)
@@ -158,6 +159,52 @@ def test_quick_wins_and_silent_losses_do_not_bias_the_curve(spread):
             errors.append(np.mean(curve.chances - curve.prices / 120))
     assert abs(np.mean(errors[:6])) < 0.03  # before any loss has expired
     assert abs(np.mean(errors)) < 0.02
+
+
+@pytest.mark.parametrize("max_pending", [500, 1_000_000])
+def test_with_wins_alone_and_no_time_to_expire_it_follows_a_rise(max_pending):
+    bidder, won = cb.Bidder(tick=1, max_pending=max_pending), []
+    for price in [20] * 10_000 + [40] * 20_000:
+        bid = bidder.bid(100, now=0)
+        won.append(bid.price >= price)
+        if won[-1]:
+            bidder.observe(bid, True, now=0)
+    assert np.mean(won[-5000:]) > 0.9
+    assert bidder.win_curve(100, prices=[20]).chances[0] < 0.1
+
+
+def test_bids_still_expire_after_the_clock_is_set_back():
+    bidder = cb.Bidder(expire_after=10)
+    bidder.bid(2.0)
+    for now in range(100):
+        bidder.bid(2.0, now=now)
+    assert bidder.stats().pending == 10
+
+
+def test_an_overrun_follows_the_bill():
+    bidder = cb.Bidder(tick=1)
+    bid = bidder.bid(100)
+    assert [bidder.observe(bid, False), bidder.observe(bid, True), bidder.bill(bid, 3)] == [
+        "applied",
+        "corrected",
+        "applied",
+    ]
+    assert (bidder.stats().spend, bidder.stats().overrun) == (3, 3)
+
+
+def test_float32_and_decimal_money(tmp_path):
+    bidder = cb.Bidder(tick=np.float32(0.01), price_per=Decimal(1000))
+    for value in np.linspace(1, 9, 200, dtype=np.float32):
+        bid = bidder.bid(value)
+        assert bid.price == round(bid.price, 2)
+        assert bidder.observe(bid, value > 5, np.float32(bid.price)) == "applied"
+    bidder.save(tmp_path / "model")
+    assert cb.load(tmp_path / "model").stats() == bidder.stats()
+
+
+def test_a_mistyped_setting_is_named():
+    with pytest.raises(cb.InputError, match="no setting 'budjet'"):
+        cb.Bidder(budjet=3)
 
 
 def test_a_holdout_measures_the_gain_over_the_callers_bids():

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Hashable, Sequence
+from operator import index
 from time import time
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from crossbandit.auctions.bids import RESULTS, Bid, Bids, WinCurve, as_bids, as_floats, as_money, as_results
+from crossbandit.auctions.bids import FLOAT_IDS, RESULTS, Bid, Bids, WinCurve, as_bids, as_floats, as_money, as_results
 from crossbandit.auctions.core import BidderCore
 from crossbandit.auctions.engine import BUSY, CONTRADICTION, NO_ID, STATUSES
 from crossbandit.auctions.gate import HAS_GIL
@@ -52,16 +53,18 @@ class Bidder(BidderCore):
         """
         baseline = _NAN if baseline is None else self._money("baseline", baseline)
         sent = _NAN if sent is None else self._money("sent", sent)
-        clock = time() + self._clock_offset if now is None else self._set_clock(now)
-        try:
-            made = self._bid(value, floor, self._numbers[segment], baseline, sent, clock)
+        clock = time() + self._clock_offset if now is None else _seconds(now)
+        try:  # the signs keep out text, which compiled code would parse
+            made = self._bid(+value, +floor, self._numbers[segment], baseline, sent, clock)
         except _UNREADABLE:
             made = BUSY, _NAN
         if made[0] < 0:  # the first bid, a new segment, a wait, or bad input
-            value, floor = self._money("value", value), self._money("floor", floor or 0.0)
+            value, floor = self._money("value", value), self._money("floor", 0.0 if floor is None else floor)
             with self.lock.turn:
                 made = self.calls.bid(value, floor, self.segments.number(segment), baseline, sent, clock)
                 self._bid = self.calls.bid if HAS_GIL() else self._bid
+        if now is not None:
+            self._follow(clock)
         return None if made[0] == NO_ID else _new(Bid, made)
 
     def observe(
@@ -72,11 +75,11 @@ class Bidder(BidderCore):
         Returns "applied", "duplicate", "corrected" or "expired".
         """
         bid_id, price = bid if isinstance(bid, Bid) else (bid, _NAN)
-        # Compiled code reads NaN as no minimum, so a NaN that is given must be refused as something else.
-        minimum = _NAN if min_to_win is None else min_to_win if min_to_win == min_to_win else -1.0
-        clock = time() + self._clock_offset if now is None else self._set_clock(now)
+        clock = time() + self._clock_offset if now is None else _seconds(now)
         try:
-            status = self._observe(bid_id, RESULTS[won], minimum, price, clock)
+            # Compiled code reads NaN as no minimum, so a NaN that is given must be refused as something else.
+            minimum = _NAN if min_to_win is None else min_to_win if min_to_win >= 0 else -1.0
+            status = self._observe(index(bid_id), RESULTS[won], minimum, price, clock)
             if status == BUSY:
                 with self.lock.turn:
                     status = self.calls.observe(bid_id, RESULTS[won], minimum, price, clock)
@@ -85,20 +88,24 @@ class Bidder(BidderCore):
             status = -1
         if status < 0:
             raise self._refusal(status, bid_id, won, min_to_win)
+        if now is not None:
+            self._follow(clock)
         return STATUSES[status]
 
     def bill(self, bid: Bid | int, price: float, *, now: float | None = None) -> str:
         """Book what a win really cost, in place of its bid. Returns what `observe` does."""
         bid_id = bid.id if isinstance(bid, Bid) else bid
         price = self._money("price", price)
-        clock = time() + self._clock_offset if now is None else self._set_clock(now)
+        clock = time() + self._clock_offset if now is None else _seconds(now)
         try:
             with self.lock:
-                status = self.calls.bill(bid_id, price, clock)
+                status = self.calls.bill(index(bid_id), price, clock)
         except _UNREADABLE:
             status = -1
         if status < 0:
             raise self._refusal(status, bid_id, True, None)
+        if now is not None:
+            self._follow(clock)
         return STATUSES[status]
 
     def bid_many(
@@ -117,11 +124,13 @@ class Bidder(BidderCore):
         floors = as_money(tick, "floors", floors, len(values))
         baselines = as_money(tick, "baselines", baselines, len(values), optional=True)
         sent = as_money(tick, "sent", sent, len(values), optional=True)
-        clock = time() + self._clock_offset if now is None else self._set_clock(now)
+        clock = time() + self._clock_offset if now is None else _seconds(now)
         bids = Bids(np.empty(len(values), np.int64), np.empty(len(values)))
         with self.lock:
             numbers = self.segments.spread(segments, len(values))
             self.calls.bid_many(values, floors, numbers, baselines, sent, clock, bids.id, bids.price)
+        if now is not None:
+            self._follow(clock)
         return bids
 
     def observe_many(
@@ -138,7 +147,7 @@ class Bidder(BidderCore):
         """
         bids = as_bids(bids)
         results, minimums = as_results(won, len(bids)), as_floats("min_to_win", min_to_win, len(bids))
-        clock = time() + self._clock_offset if now is None else self._set_clock(now)
+        clock = time() + self._clock_offset if now is None else _seconds(now)
         statuses = np.empty(len(bids), np.int64)
         with self.lock:
             row = self.calls.observe_many(bids.id, results, minimums, bids.price, clock, statuses)
@@ -147,6 +156,8 @@ class Bidder(BidderCore):
             raise InputError(
                 f"row {row}: {self._refusal(statuses[row], int(bids.id[row]), results[row] == WON, minimum)}"
             )
+        if now is not None:
+            self._follow(clock)
         return _STATUS_WORDS[statuses]
 
     def win_curve(self, value: float, segment: Segment = None, prices: ArrayLike | None = None) -> WinCurve:
@@ -162,12 +173,9 @@ class Bidder(BidderCore):
             self.calls.chances(np.full(len(prices), value), numbers, prices, chances)
         return WinCurve(prices, chances)
 
-    def _set_clock(self, now: float) -> float:
+    def _follow(self, now: float) -> None:
         """Later calls that give no time carry on from this one."""
-        if not is_number(now):
-            raise InputError(f"now must be a finite number of seconds, not {now!r}")
-        self._clock_offset = float(now) - time()
-        return now
+        self._clock_offset = now - time()
 
     def _money(self, name: str, money: Any) -> float:
         if not (is_number(money) and self.engine.tick.holds(float(money))):
@@ -181,4 +189,11 @@ class Bidder(BidderCore):
         if status == CONTRADICTION:
             cause = "won, so it cannot be above" if won else "lost, so it cannot be below"
             return InputError(f"min_to_win {min_to_win} contradicts the outcome: the bid {cause} the bid's price")
-        return InputError(f"this bidder never issued a bid with the id {bid_id!r}")
+        hint = f": {FLOAT_IDS}" if isinstance(bid_id, float) else ""
+        return InputError(f"this bidder never issued a bid with the id {bid_id!r}{hint}")
+
+
+def _seconds(now: float) -> float:
+    if not is_number(now):
+        raise InputError(f"now must be a finite number of seconds, not {now!r}")
+    return float(now)

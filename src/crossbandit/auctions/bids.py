@@ -1,6 +1,7 @@
 """Bids as callers hold them, and the checks on what callers pass with them."""
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from crossbandit.auctions.ledger import LOST, VOID, WON
 from crossbandit.auctions.money import Tick
 from crossbandit.errors import InputError
 
+FLOAT_IDS = "an id is a whole number, and a float, as in a pandas column with gaps, has lost its last digits"
 RESULTS = {True: WON, False: LOST, None: VOID}
 
 
@@ -48,12 +50,17 @@ def as_bids(bids: Bids | Sequence[Bid | int | None] | NDArray[np.int64]) -> Bids
         if isinstance(bids, np.ndarray) and bids.dtype.kind == "i":
             bids = Bids(bids, np.full(len(bids), math.nan))
         if not isinstance(bids, Bids):
-            pairs = [bid if isinstance(bid, Bid) else (bid or NO_ID, math.nan) for bid in bids]
+            pairs = [
+                bid if isinstance(bid, Bid) else (NO_ID if bid is None else operator.index(bid), math.nan)
+                for bid in bids
+            ]
             bids = Bids(np.array([pair[0] for pair in pairs], np.int64), np.array([pair[1] for pair in pairs]))
-        ids = np.ascontiguousarray(bids.id, np.int64).reshape(-1)
+        ids = np.ascontiguousarray(bids.id).astype(np.int64, casting="same_kind", copy=False).reshape(-1)
         return Bids(ids, np.ascontiguousarray(bids.price, np.float64).reshape(len(ids)))
     except (TypeError, ValueError, OverflowError):
-        raise InputError("bids must be what bid_many returned, or a list of bids or of their ids") from None
+        raise InputError(
+            f"bids must be what bid_many returned, or a list of bids or of their ids; {FLOAT_IDS}"
+        ) from None
 
 
 def as_floats(name: str, numbers: Any, length: int | None) -> NDArray[np.float64]:

@@ -28,7 +28,7 @@ class Gain:
 
 @dataclass(frozen=True)
 class Stats:
-    """Money is in currency. `overrun` is the spend that was booked after its reservation had been released."""
+    """As of the last bid or outcome, in currency. `overrun` is spend booked after its reservation was released."""
 
     auctions: int
     bids: int
@@ -63,15 +63,17 @@ class Books(NamedTuple):
     def release(self, price: float) -> None:
         totals = self.totals[0]
         totals.pending -= 1
+        totals.released += price / self.price_per
         totals.reserved = totals.reserved - price / self.price_per if totals.pending else 0.0
 
-    def book(self, value: float, before: float, charge: float, side: int, reserved: bool) -> None:
+    def book(self, value: float, before: float, charge: float, side: int, overran: bool) -> None:
         """Book a win at `charge`, in place of the charge `before`, which is NaN the first time."""
         totals, first = self.totals[0], math.isnan(before)
         earned, earned_before = (value - charge) / self.price_per, 0.0 if first else (value - before) / self.price_per
         totals.wins += first
-        totals.spend += (charge if first else charge - before) / self.price_per
-        totals.overrun += charge / self.price_per if first and not reserved else 0.0
+        added = (charge if first else charge - before) / self.price_per
+        totals.spend += added
+        totals.overrun += added if overran else 0.0
         self.sides[side, SURPLUS] += earned - earned_before
         self.sides[side, SQUARES] += earned * earned - earned_before * earned_before
 
@@ -90,6 +92,8 @@ class Books(NamedTuple):
 
 
 def books(price_per: float) -> Books:
-    totals = _jit.record(whole="auctions wins pending expired pushed_out", real="clock spend reserved overrun")
+    totals = _jit.record(
+        whole="auctions wins pending expired pushed_out", real="clock skew spend reserved released overrun"
+    )
     totals["clock"] = -math.inf
     return Books(price_per, totals, np.zeros((3, 3)))

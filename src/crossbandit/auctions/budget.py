@@ -50,7 +50,11 @@ class Pacer(NamedTuple):
             now.started = clock
         now.auctions += 1
         progress = (clock - now.started if self.by_seconds else now.auctions) / self.length
-        step, left = progress - now.progress, 1 - spend / self.amount
+        # Bids in flight count for what they are likely to cost, or late outcomes would make the multiplier swing.
+        expected = spend + totals.reserved * (totals.spend + 3e-4 * self.amount) / (
+            totals.released + 1e-3 * self.amount
+        )
+        step, left = progress - now.progress, 1 - expected / self.amount
         now.held += totals.reserved * step
 
         # Money is reserved many times before it is spent, so the last of it drains slowly: plan to finish early.
@@ -60,9 +64,9 @@ class Pacer(NamedTuple):
         # Steps start large, to find the multiplier, and end large, to land on the amount.
         lumps = 3 * totals.spend / (self.amount * (totals.wins + 1))  # one win must not swing it far
         gain = 1.2 / (progress + 0.003 + lumps) + 1.5 / (max(finish - progress, 0.0) + 0.01 + lumps)
-        ahead = (spend - now.spend) / self.amount - planned
+        ahead = (expected - now.spend) / self.amount - planned
         now.log_multiplier = min(max(now.log_multiplier + gain * ahead, 0.0), 30.0)
-        now.progress, now.spend = progress, spend
+        now.progress, now.spend = progress, expected
         return math.exp(-now.log_multiplier)
 
     def left(self, spend: float) -> float:

@@ -76,7 +76,7 @@ class BidderCore(checkpoint.Saveable):
         with self.lock:
             engine = self.engine
             totals = dict(zip(engine.books.totals.dtype.names or (), engine.books.totals.item(), strict=True))
-            del totals["clock"]
+            del totals["clock"], totals["skew"], totals["released"]
             return Stats(
                 **totals,
                 bids=int(engine.ledger.now[0].issued),
@@ -184,8 +184,9 @@ class BidderCore(checkpoint.Saveable):
 
 
 def _plain(settings: dict[str, Any]) -> dict[str, Any]:
-    """With NumPy's numbers as Python's, which JSON can hold."""
-    return {name: np.asarray(value).item() for name, value in settings.items()}
+    """With every number an int or a float, which JSON can hold."""
+    plain = {name: np.asarray(value).item() for name, value in settings.items()}
+    return {name: value if isinstance(value, int | str | None) else float(value) for name, value in plain.items()}
 
 
 def _terms(expire_after: float, silence: str, holdout: float) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from crossbandit import _jit, draws
 from crossbandit.auctions.books import Books
 from crossbandit.auctions.budget import Pacer
-from crossbandit.auctions.ledger import BASELINE, EXPIRED, LOST, NO_TRIAL, NOTHING, OURS, VOID, WON, Ledger
+from crossbandit.auctions.ledger import BASELINE, EXPIRED, LOST, NO_TRIAL, NOTHING, OURS, VOID, WON, Ledger, awaited
 from crossbandit.auctions.money import Tick
 from crossbandit.auctions.strategies.base import NO_BID, Request
 from crossbandit.auctions.teaching import Teacher, contradicts
@@ -104,7 +104,7 @@ class Engine(NamedTuple):
         ledger, serial = self.ledger, self.ledger.serial_of(bid_id)
         self.advance(clock, False)
         if not ledger.holds(serial):
-            if result == WON and not math.isnan(price):
+            if result == WON and self.tick.holds(price):
                 self.book_forgotten(serial, price)
             return TOO_LATE
         slot = ledger.slot(serial)
@@ -125,6 +125,8 @@ class Engine(NamedTuple):
             self.teacher.teach(entry, ledger.notes[slot], lesson, math.nan if result == VOID else minimum)
         if result == WON and status == APPLIED:
             self.note_win(serial)
+        elif result == LOST:
+            ledger.now[0].silence *= 0.99
         return status
 
     def bill(self, bid_id: int, charge: float, clock: float) -> int:
@@ -146,16 +148,17 @@ class Engine(NamedTuple):
         return self._replace(closed=self.closed[:0], teacher=self.teacher.in_use(), ledger=self.ledger.in_use())
 
     def hear(self, entry: Any, news: int) -> None:
-        if entry.heard == NOTHING and math.isnan(entry.charge):
+        if awaited(entry):
             self.books.release(self.tick.money(entry.price))
         entry.heard = news
 
     def book(self, serial: int, charge: float) -> None:
         entry = self.ledger.entries[self.ledger.slot(serial)]
-        reserved = entry.heard == NOTHING and math.isnan(entry.charge)
-        if reserved:
+        if math.isnan(entry.charge):
+            entry.overran = not awaited(entry)
+        if awaited(entry):
             self.books.release(self.tick.money(entry.price))
-        self.books.book(self.tick.money(entry.value), entry.charge, charge, entry.side, reserved)
+        self.books.book(self.tick.money(entry.value), entry.charge, charge, entry.side, entry.overran)
         entry.charge = charge
         self.ledger.mark_booked(serial, True)
 
@@ -163,7 +166,7 @@ class Engine(NamedTuple):
         """Book a win whose entry is gone, unless it was booked before. Its value is unknown, so it adds no surplus."""
         fresh = not self.ledger.mark_booked(serial, True)
         if fresh:
-            self.books.book(charge, math.nan, charge, NO_TRIAL, False)
+            self.books.book(charge, math.nan, charge, NO_TRIAL, True)
         return fresh
 
     def note_win(self, serial: int) -> None:
@@ -174,17 +177,24 @@ class Engine(NamedTuple):
         """
         now = self.ledger.now[0]
         now.latest_win = max(now.latest_win, serial)
-        now.lateness += (now.latest_win - serial - now.lateness) / min(self.books.totals[0].wins, 100)
+        step = 1 / min(self.books.totals[0].wins, 100)
+        now.lateness += step * (now.latest_win - serial - now.lateness)
+        now.age += step * (now.issued - serial - now.age)
         now.overdue = now.latest_win - int(now.lateness + 0.5)
 
-    def advance(self, clock: float, presume: bool) -> None:
+    def advance(self, clock: float, bidding: bool) -> None:
         now, totals = self.ledger.now[0], self.books.totals[0]
-        totals.clock = max(totals.clock, clock)
+        if bidding and clock + totals.skew < totals.clock - self.expire_after:
+            totals.skew = totals.clock - clock  # the clock was set back, and nothing would expire until it caught up
+        totals.clock = max(totals.clock, clock + totals.skew)
         oldest = self.ledger.entries[self.ledger.slot(now.oldest)]
         if now.oldest < now.issued and oldest.time + self.expire_after <= totals.clock:
             self.expire()
-        if presume and self.silence_is_loss and now.presumed < now.overdue:
-            self.presume()
+        if bidding and self.silence_is_loss:
+            if now.silence > 0.45:  # losses go unreported here, so if wins stop, that is all there will be to go on
+                now.overdue = max(now.overdue, now.issued - int(2 * now.age) - 100)
+            if now.presumed < now.overdue:
+                self.presume()
 
     @_jit.outline
     def expire(self) -> None:
@@ -194,7 +204,7 @@ class Engine(NamedTuple):
             entry = ledger.entries[slot]
             if entry.time + self.expire_after > self.books.totals[0].clock:
                 break
-            if entry.heard == NOTHING and math.isnan(entry.charge):
+            if awaited(entry):
                 self.books.totals[0].expired += 1
                 self.hear(entry, EXPIRED)
                 if self.silence_is_loss and entry.taught == NOTHING:
@@ -208,16 +218,15 @@ class Engine(NamedTuple):
             entry = ledger.entries[ledger.slot(serial)]
             if entry.heard == NOTHING and entry.taught == NOTHING:
                 self.teacher.teach(entry, ledger.notes[ledger.slot(serial)], LOST, math.nan)
+                now.silence += 0.01 * (1 - now.silence)
         now.presumed = now.overdue
 
     def push_out(self) -> None:
         now = self.ledger.now[0]
-        slot = self.ledger.slot(now.oldest)
-        entry = self.ledger.entries[slot]
-        if entry.heard == NOTHING and math.isnan(entry.charge):
+        entry = self.ledger.entries[self.ledger.slot(now.oldest)]
+        if awaited(entry):
             self.books.totals[0].pushed_out += 1
             self.hear(entry, EXPIRED)
-            self.teacher.teach(entry, self.ledger.notes[slot], NOTHING, math.nan)
         now.oldest += 1
 
 

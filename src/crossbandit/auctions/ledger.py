@@ -4,6 +4,7 @@ A bid's `serial` counts bids from 0. Its id is the serial plus a random base tha
 so that replicas of one checkpoint never share an id, while each can still settle the bids that the checkpoint held.
 """
 
+import math
 import secrets
 from typing import Any, NamedTuple, Self
 
@@ -27,11 +28,17 @@ ENTRY = np.dtype(
             *((name, np.float64) for name in ("time", "value", "minimum", "charge")),
             *((name, np.int64) for name in ("price", "floor")),
             ("segment", np.int32),
-            *((name, np.int8) for name in ("heard", "taught", "side", "tie_step", "billed")),
+            *((name, np.int8) for name in ("heard", "taught", "side", "tie_step", "billed", "overran")),
         ],
     ),
     align=True,
 )
+
+
+@_jit.inline
+def awaited(entry: Any) -> bool:
+    """Whether nothing has come for a bid, so that its price is still reserved."""
+    return bool(entry.heard == NOTHING and math.isnan(entry.charge))
 
 
 @_jit.state
@@ -104,7 +111,8 @@ class Ledger(NamedTuple):
 def ledger(capacity: int, note_width: int) -> Ledger:
     # Bids before `oldest` are past expiry. Silent bids before `overdue` are presumed lost, and `presumed` is how far
     # that has been carried out. `latest_win` is a serial, and `lateness` is how far behind it wins come on average.
-    now = _jit.record(whole="issued oldest overdue presumed latest_win lives", real="lateness")
+    # `age` is how many bids are made, on average, before a win comes, and `silence` the part of losses only presumed.
+    now = _jit.record(whole="issued oldest overdue presumed latest_win lives", real="lateness age silence")
     slots = 1 << (capacity - 1).bit_length()
     booked = np.zeros(max(slots * _BOOKED_SPAN // 8, 1024), np.uint8)
     made = Ledger(

@@ -12,7 +12,7 @@ from crossbandit.checks import positive
 from crossbandit.errors import InputError
 
 MOST_TICKS = 10**12
-_ROUNDING_NOISE = 1e-13
+_ROUNDING_NOISE = 1.2e-7  # of a float32, in which many bidders keep money
 
 
 @_jit.state
@@ -29,7 +29,7 @@ class Tick(NamedTuple):
         """`money` in ticks, which are whole if only floating-point noise says otherwise."""
         ticks = money * self.denominator / self.numerator
         nearest = np.rint(ticks)
-        return float(nearest if abs(ticks - nearest) <= _ROUNDING_NOISE * nearest else ticks)
+        return float(nearest if abs(ticks - nearest) <= min(_ROUNDING_NOISE * nearest, 0.01) else ticks)
 
     def at_least(self, money: float) -> int:
         ticks = math.ceil(self.ticks(money))
@@ -59,7 +59,8 @@ def _convert(tick: Tick, money: NDArray[np.float64], ticks: NDArray[np.float64])
 
 
 def tick_of(size: float) -> Tick:
-    fraction = Fraction(f"{positive('tick', size):.12g}")
+    digits = 6 if isinstance(size, np.float32) else 12
+    fraction = Fraction(f"{positive('tick', size):.{digits}g}")
     if not 1e-15 <= fraction <= 1e15:
         raise InputError(f"tick must be from 1e-15 to 1e15, not {size!r}")
     return Tick(float(fraction.numerator), float(fraction.denominator))

@@ -20,6 +20,8 @@ NAMES = ("auto", "constant", "histogram", "logistic", "lognormal", "epoch")
 
 def build(name: str, options: dict[str, Any], tick: Tick, parents: NDArray[np.int32], seed: int) -> Strategy:
     """A fresh strategy. `options` are those of `epoch`, the only one that takes any."""
+    if unknown := options.keys() - {"max_value", "levels", "feedback", "horizon"}:
+        raise InputError(f"a bidder has no setting {min(unknown)!r}")
     if name == "epoch":
         return _epoch(tick, seed, **options)
     if options:

@@ -1,4 +1,7 @@
-"""Bidding one fraction of every value: a given one, or the best on a win curve over fractions, weighted by value."""
+"""Bidding one fraction of every value: a given one, or the best on a win curve over fractions, weighted by value.
+
+Where that is under the floor, it bids the floor.
+"""
 
 import math
 from typing import Any, NamedTuple, Self
@@ -7,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
-from crossbandit.auctions.strategies.base import NO_BID, Floats, Outcome, Relatives, Request
+from crossbandit.auctions.strategies.base import Floats, Outcome, Relatives, Request
 from crossbandit.auctions.strategies.curve import EXACT, LOSSES, WINS, newton_step, variances
 
 _STEPS = 50  # level k is the factor (k + 1) / 50
@@ -28,7 +31,9 @@ class Constant(NamedTuple):
     def price(self, request: Request, note: Floats) -> int:
         note[0] = self.now[0].factor
         price = min(int(note[0] * request.worth * (1 + 1e-13)), request.high)
-        return price if price >= request.low else NO_BID
+        if price < request.low:
+            price, note[0] = request.low, 0.0
+        return price
 
     def learn(self, outcome: Outcome, note: Floats, undo: bool) -> None:
         now, value = self.now[0], max(outcome.value, 1.0)

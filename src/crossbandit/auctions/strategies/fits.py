@@ -22,6 +22,7 @@ WIDE, NARROW, CHANCE, HOPE = range(4)  # a cell's rows: the two fits' masses, th
 _VAGUE, _CENTRE, _MASS, _PSEUDO, _CURVE, _COUNTS, _SCRATCH = 0, 1, 2, 3, 4, 5, 8  # the rows of `work`
 _VAGUE_TAIL = 0.02  # the prior chance that the minimum is above a cell's top level
 _LEAST_PRIOR = 0.1  # outcomes' worth of the vague curve in every prior, so that no level is ever written off
+_BUSY = 15.0  # outcomes
 _REFIT_AFTER = 4.0  # times the square root of a cell's outcomes
 _WIDE_EVERY = 3  # refits
 
@@ -82,6 +83,8 @@ class Fits(NamedTuple):
             centre[k] = self.rows[parent, NARROW, k] if parent else vague[k]
 
         if sharing.pools:
+            if not parent:
+                self.inherit(cell)
             about.since_wide += about.due
             if about.since_wide >= min(_WIDE_EVERY * about.due, about.outcomes / 2):
                 self.improve(cell, WIDE, sharing.parent_weight if parent else sharing.market_weight, about.since_wide)
@@ -96,6 +99,25 @@ class Fits(NamedTuple):
         self.add_hope(cell)
         about.stale, about.most_worth, about.asked = 0.0, 0.0, 0
         about.due = max(_REFIT_AFTER * math.sqrt(about.outcomes), 1.0)
+
+    @_jit.outline
+    def inherit(self, cell: int) -> None:
+        """Move a quiet band's prior towards the curve of the nearest busy band below it.
+
+        The vague curve scales with the value, so on its own it would overpay for every rare high value.
+        """
+        about, centre = self.cells.about[cell], self.work[_CENTRE]
+        band = about.band - 1 if about.outcomes < _BUSY else -1
+        while band >= 0 and self.cells.about[self.cells.sheets[0, band]].outcomes < _BUSY:
+            band -= 1
+        if band < 0:
+            return
+        donor, trust, below = self.cells.sheets[0, band], 0.97 * (1 - about.outcomes / _BUSY), 0.0
+        rest = 1 - trust * self.read(donor, CHANCE, PRICES[about.start + about.levels - 1])
+        for k in range(about.levels):
+            chance = self.read(donor, CHANCE, PRICES[about.start + k])
+            centre[k], below = rest * centre[k] + trust * max(chance - below, 0.0), chance
+        centre[about.levels] *= rest
 
     @_jit.outline
     def improve(self, cell: int, row: int, weight: float, fresh: float) -> None:

@@ -26,16 +26,16 @@ class Histogram(NamedTuple):
         cell = cells.find(request.segment, cells.band(request.value))
         self.fits.update(cell)
         about = cells.about[cell]
-        about.asked += 1
-        if about.outcomes < _UNTAUGHT and about.asked > 2 * about.due:
-            # Outcomes are late. Repeating one guess until they come would teach only one point of the curve.
-            return min(max(int(request.worth * (0.1 + 0.7 * request.draw)), request.low), request.high)
         if not about.least_worth <= request.worth <= about.most_worth:
             self.bracket(cell, request)
         column = self.best(cell, request.worth, about.first, about.last)
         if request.draw > 1 - about.probing:
             column = probe(self.fits, cell, column, request.worth, (1 - request.draw) / about.probing)
         price = int(PRICES[about.start + column])
+        about.asked += 1
+        if about.outcomes < _UNTAUGHT and about.asked > 2 * about.due:
+            # Outcomes are late. Repeating one guess until they come would teach only one point of the curve.
+            price = int(price * (0.4 + 1.6 * request.draw))
         return price if request.low <= price <= request.high else self.price_within(cell, request)
 
     def best(self, cell: int, worth: float, first: int, last: int) -> int:
