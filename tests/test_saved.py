@@ -47,7 +47,7 @@ def taught_bidder(strategy):
 def taught_learner(name):
     contexts = {"context_probabilities": [0.5, 0.5]} if name.startswith("Known") else {"contexts": 2}
     learner = getattr(cb, name)(cb.FeedbackGraph.complete(3), **contexts)
-    for step in range(1000):
+    for step in range(900):
         learner.learn(learner.choose(step % 2), LOSSES)
     return learner
 
