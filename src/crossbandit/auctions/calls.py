@@ -9,7 +9,7 @@ import numpy as np
 
 from crossbandit import _jit
 from crossbandit.auctions.engine import BAD_MONEY, BUSY, NEVER_ISSUED, Engine
-from crossbandit.auctions.ledger import BASELINE, LOST, NOTHING, WON
+from crossbandit.auctions.ledger import LOGGED, LOST, NOTHING, WON
 from crossbandit.auctions.strategies.base import Floats, Whole
 
 _FLOATS, _WHOLE = np.zeros(0), np.zeros(0, np.int64)
@@ -74,7 +74,7 @@ def _learn_many(
             continue  # it was bound to lose, so it says nothing of rivals
         entry.price = int(tick.ticks(prices[row]) + 0.5)
         entry.value, entry.floor, entry.segment = tick.ticks(values[row]), tick.at_least(floors[row]), segments[row]
-        entry.taught, entry.side = NOTHING, BASELINE
+        entry.taught, entry.side = NOTHING, LOGGED
         engine.ledger.clear_draft()
         engine.teacher.teach(entry, note, WON if won[row] else LOST, tick.ticks(minimums[row]))
 

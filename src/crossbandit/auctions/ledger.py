@@ -15,7 +15,7 @@ from crossbandit import _jit
 from crossbandit.auctions.strategies.base import Floats
 
 NOTHING, LOST, WON, VOID, EXPIRED = range(5)  # what has been heard of a bid; the first three are also what was taught
-NO_TRIAL, OURS, BASELINE = range(3)  # a bid's side in the comparison with the caller's own bids
+NO_TRIAL, OURS, BASELINE, LOGGED = range(4)  # a bid's side in the comparison with the caller's; or it is from a log
 _LIVES = 1024
 _BOOKED_SPAN = 32  # whether a win was booked is remembered for this many rings
 

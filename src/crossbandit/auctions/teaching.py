@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 from numpy.typing import NDArray
 
 from crossbandit import _jit
-from crossbandit.auctions.ledger import BASELINE, NOTHING, WON
+from crossbandit.auctions.ledger import LOGGED, NOTHING, WON
 from crossbandit.auctions.strategies.base import NEVER, Floats, Outcome, Strategy
 
 _SURE = 20.0
@@ -72,4 +72,4 @@ def _outcome(entry: Any) -> Outcome:
         minimum = math.floor(entry.minimum) if entry.tie_step else math.ceil(entry.minimum)
         at_most = min(max(minimum, above + 1), at_most)
         above = at_most - 1
-    return Outcome(int(entry.segment), entry.value, bid, above, at_most, entry.side == BASELINE)
+    return Outcome(int(entry.segment), entry.value, bid, above, at_most, entry.side == LOGGED)

@@ -31,7 +31,7 @@ class Outcome(NamedTuple):
     bid: int
     above: int
     at_most: int
-    foreign: bool  # whether the bid came from elsewhere: a log, or the caller's baseline
+    foreign: bool  # whether the bid came from another bidder's log
 
 
 class Strategy(Protocol):

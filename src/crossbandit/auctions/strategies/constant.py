@@ -15,7 +15,7 @@ from crossbandit.auctions.strategies.curve import EXACT, LOSSES, WINS, newton_st
 
 _STEPS = 50  # level k is the factor (k + 1) / 50
 _MEMORY = 100_000.0
-_BONUS = 2.0  # standard deviations
+_BONUS = 1.0  # standard deviations
 _REVIEW_EVERY = 32
 
 

@@ -145,11 +145,11 @@ class Fits(NamedTuple):
         # It pays only where outcomes are censored. It pays more in a busy cell, and where the bids so far were made by
         # someone else, who may never have tried the best.
         censored = 1 - about.exact / (about.outcomes + 1)
-        foreign = min(about.foreign / (about.outcomes + 1), 1.0) ** 8
+        foreign = min(about.foreign / (about.outcomes + 1), 1.0)
         busy = about.outcomes / (about.outcomes + 1000)
         about.upward = work[_COUNTS + WINS, : about.levels].sum() < 0.01 * about.exact
-        about.probing = self.sharing.probes * censored * busy * (1 + 8 * foreign + 3 * about.upward)
-        appetite = self.sharing.bonus * censored * (0.1 + about.outcomes / 500) ** 0.8 * (1 + 20 * foreign)
+        about.probing = self.sharing.probes * censored * busy * (1 + 25 * foreign**2 + 3 * about.upward)
+        appetite = self.sharing.bonus * censored * (0.1 + about.outcomes / 500) ** 0.8 * (1 + 5 * foreign**8)
         appetite *= 0.5 + draws.uniform(self.key, self.cells.seen[0] * MOST_CELLS + cell)
         variances(work[_COUNTS:], work[_CENTRE], self.sharing.firmness, mass, work[_SCRATCH:])
         accumulate(mass[:-1], chances)
