@@ -130,8 +130,7 @@ def test_binary_feedback_reveals_no_price(strategy, tmp_path):
 
 def test_the_seed_fixes_everything(strategy):
     first, again, other = (play(make(strategy, seed=seed), auctions(1000)) for seed in (1, 1, 2))
-    assert first == again
-    assert (first != other) == (strategy != "constant")  # which draws nothing
+    assert first == again != other
 
 
 def test_threads_lose_no_outcome(strategy):

@@ -16,6 +16,7 @@ from crossbandit.auctions.strategies.curve import EXACT, LOSSES, WINS, newton_st
 _STEPS = 50  # level k is the factor (k + 1) / 50
 _MEMORY = 100_000.0
 _BONUS = 1.0  # standard deviations
+_PROBES = 0.02
 _REVIEW_EVERY = 32
 
 
@@ -30,6 +31,8 @@ class Constant(NamedTuple):
 
     def price(self, request: Request, note: Floats) -> int:
         note[0] = self.now[0].factor
+        if self.learns and request.draw < _PROBES:  # a little lower, in case a pile of prices lies there
+            note[0] = max(note[0] - (1 + int(3 * request.draw / _PROBES)) / _STEPS, 1 / _STEPS)
         price = min(int(note[0] * request.worth * (1 + 1e-13)), request.high)
         if price < request.low:
             price, note[0] = request.low, 0.0
