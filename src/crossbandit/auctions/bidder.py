@@ -43,8 +43,8 @@ class Bidder(BidderCore):
         floor: float = 0.0,
         segment: Segment = None,
         baseline: float | None = None,
-        sent: float | None = None,
         now: float | None = None,
+        sent: float | None = None,
     ) -> Bid | None:
         """What to bid for something worth `value`, or None for no bid.
 
