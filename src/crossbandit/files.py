@@ -1,7 +1,8 @@
-"""Writing a file so that a failure leaves the old one whole."""
+"""Finding the files that a user names, and writing one so that a failure leaves the old one whole."""
 
 import glob
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
@@ -35,10 +36,22 @@ def replacing(path: PathLike) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def named_files(pattern: PathLike) -> list[Path]:
+    """The file of that very name if there is one, else the matches, with log-2 before log-10."""
+    name = os.path.expanduser(pattern)
+    matches = [name] if os.path.exists(name) else _matches(name)
+    matches.sort(key=lambda match: re.sub(r"\d+", lambda digits: digits[0].zfill(30), match))
+    return [Path(match) for match in matches]
+
+
+def _matches(name: str) -> list[str]:
+    return glob.glob(name, recursive=True)
+
+
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
     """Refuse, before any long work, an output that cannot be written or would replace an input or another output."""
-    named = [str(path) for path in inputs if path is not None]
-    taken = {Path(match).resolve() for name in named for match in (name, *glob.glob(name))}
+    named = [os.path.expanduser(path) for path in inputs if path is not None]
+    taken = {Path(match).resolve() for name in named for match in (name, *_matches(name))}
     for path in outputs:
         if path is None:
             continue

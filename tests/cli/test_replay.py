@@ -64,6 +64,20 @@ def test_seeds_and_resuming_give_the_same_result(run, tmp_path):
     assert run(f"{command} --resume kept") == first == run(f"{command} --threads 1")
 
 
+@pytest.mark.parametrize("pattern", ["logs/**/*.csv", "~/logs/a/b/log.csv"])
+def test_every_file_that_is_read_is_kept_safe_and_watched(run, tmp_path, monkeypatch, pattern):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    deep = tmp_path / "logs/a/b/log.csv"
+    deep.parent.mkdir(parents=True)
+    deep.write_text(LOG)
+    assert "also reads it" in run(f"{pattern} --strategy constant:0.5 --decisions logs/a/b/log.csv")[2]
+    assert deep.read_text() == LOG
+    for content in (LOG, LOG + "\n"):
+        deep.write_text(content)
+        run(f"{pattern} --strategy constant:0.5 --resume kept")
+    assert len(list((tmp_path / "kept").iterdir())) == 2
+
+
 @pytest.mark.parametrize(
     ("content", "options", "message"),
     [

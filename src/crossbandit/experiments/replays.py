@@ -1,6 +1,5 @@
 """Replaying a log under several strategies and seeds, and scoring each against the hindsight policy."""
 
-import glob
 import os
 import pathlib
 from collections.abc import Callable, Iterable, Sequence
@@ -22,7 +21,7 @@ from crossbandit.auctions.strategies import NAMES
 from crossbandit.checks import whole_number
 from crossbandit.errors import InputError
 from crossbandit.experiments.sweep import Progress, stop_if_abandoned, sweep
-from crossbandit.files import PathLike
+from crossbandit.files import PathLike, named_files
 from crossbandit.tables import Source, writing
 
 
@@ -81,7 +80,7 @@ def replay(
     if not names:
         raise InputError("name at least one strategy")
     auctions = PriceLog(log, tick_of(tick), value, price, floor, columns).kept_if_short()
-    policy = Hindsight(auctions, rules, tick_of(tick))
+    policy, files = Hindsight(auctions, rules, tick_of(tick)), _files(log)
 
     def run_of(name: str, seed: int) -> _Run:
         settings: dict[str, Any] = {"tick": tick, "strategy": name, "seed": seed}
@@ -91,7 +90,7 @@ def replay(
             settings |= {"levels": levels, "feedback": feedback}
         warm = model if start and start.settings["strategy"] == name else None
         warm = warm if isinstance(warm, Bidder | None) else pathlib.Path(warm)
-        return _Run(auctions, _files(log), policy.auctions, rules, settings, warm)
+        return _Run(auctions, files, policy.auctions, rules, settings, warm)
 
     runs = [run_of(name, seed + offset) for name in names for offset in range(whole_number("seeds", seeds, most=10**4))]
     for run in runs[::seeds]:
@@ -118,14 +117,8 @@ def _listed(names: Sequence[str]) -> list[str]:
 
 
 def _files(log: Source) -> list[pathlib.Path]:
-    named = [
-        pathlib.Path(name)
-        for name in (log if isinstance(log, list | tuple) else [log])
-        if isinstance(name, str | os.PathLike)
-    ]
-    return [
-        pathlib.Path(match) for path in named for match in ([path] if path.exists() else sorted(glob.glob(str(path))))
-    ]
+    names = log if isinstance(log, list | tuple) else [log]
+    return [path for name in names if isinstance(name, str | os.PathLike) for path in named_files(name)]
 
 
 def _score(run: _Run, decisions: PathLike | None = None, report: Callable[[int], None] | None = None) -> Summary:

@@ -1,6 +1,5 @@
 """From what a user passes to the parts of a table, each opened in the format that its first bytes show."""
 
-import glob
 import os
 import re
 import zlib
@@ -12,7 +11,7 @@ from typing import Any, Protocol
 import pyarrow as pa
 
 from crossbandit.errors import InputError
-from crossbandit.files import PathLike
+from crossbandit.files import PathLike, named_files
 from crossbandit.tables.columnar import InMemory, Parquet
 from crossbandit.tables.delimited import Delimited
 from crossbandit.tables.jsonlines import JsonLines
@@ -53,13 +52,9 @@ def open_parts(source: Source) -> list[Part]:
 
 
 def _expand(pattern: PathLike) -> list[Path]:
-    """The file of that very name if there is one, else the matches, with log-2 before log-10."""
-    name = os.path.expanduser(pattern)
-    matches = [name] if os.path.exists(name) else glob.glob(name, recursive=True)
-    if not matches:
+    if not (files := named_files(pattern)):
         raise InputError(f"cannot read {pattern}: no such file")
-    matches.sort(key=lambda match: re.sub(r"\d+", lambda digits: digits[0].zfill(30), match))
-    return [Path(match) for match in matches]
+    return files
 
 
 def _open(path: Path) -> Part:
