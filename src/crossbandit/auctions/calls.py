@@ -67,11 +67,12 @@ def _observe_many(
 def _learn_many(
     engine: Engine, values: Floats, floors: Floats, segments: Whole, prices: Floats, won: Whole, minimums: Floats
 ) -> None:
-    """Teach outcomes of bids that others made, as `observe` would, but with no ledger and no books."""
+    """Teach outcomes of bids that others made, as `observe` would, but with no ledger and no books.
+
+    Each bid is on the tick, and at or above its floor.
+    """
     tick, entry, note = engine.tick, engine.ledger.loose[0], engine.ledger.draft
     for row in range(len(values)):
-        if prices[row] < floors[row]:
-            continue  # it was bound to lose, so it says nothing of rivals
         entry.price = int(tick.ticks(prices[row]) + 0.5)
         entry.value, entry.floor, entry.segment = tick.ticks(values[row]), tick.at_least(floors[row]), segments[row]
         entry.taught, entry.side = NOTHING, LOGGED

@@ -109,6 +109,13 @@ class BidderCore(checkpoint.Saveable):
         """Replace what this bidder has learned with what `model` has. Bids in flight, budget and totals stay."""
         self.prepare(model)()
 
+    def with_model(self, model: "BidderCore | None", **changes: Any) -> Self:
+        """A new bidder with these settings and what `model` has learned, but no bids, totals or budget."""
+        bidder = type(self)(self.tick, **self.settings | changes)
+        if model is not None:
+            bidder.adopt(model)
+        return bidder
+
     def prepare(self, model: "BidderCore") -> Callable[[], None]:
         """Do the slow part of `adopt`, while bidding goes on. Call the result, once, to make the swap."""
         if not isinstance(model, BidderCore) or model.kind != self.kind:

@@ -41,7 +41,7 @@ class PriceLog:
 
     def __iter__(self) -> Iterator[Auctions]:
         table = Table(self.source)
-        floor = self.floor or ("floor" if table.has("floor") else None)
+        floor = optional_column(table, self.floor, "floor")
         has_bids = table.has("bid") and "bid" not in (self.value.lower(), self.price.lower(), (floor or "").lower())
         columns = [Column(self.value), Column(self.price), *(Column(name, "text") for name in self.segments)]
         columns += [Column(name, may_be_empty=True) for name in (floor, "bid" if has_bids else None) if name]
@@ -64,6 +64,16 @@ class PriceLog:
         if not rows:
             raise InputError("the log has no auctions")
         return batches
+
+
+def optional_column(table: Table, given: str | None, usual: str) -> str | None:
+    """The column that the user named, or else the one with the `usual` name if the table has it."""
+    return given or (usual if table.has(usual) else None)
+
+
+def listed(names: Sequence[str]) -> list[str]:
+    """A string is one name, not a sequence of letters."""
+    return [names] if isinstance(names, str) else list(names)
 
 
 def money_in(batch: Batch, name: str, tick: Tick) -> Floats:

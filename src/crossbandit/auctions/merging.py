@@ -24,7 +24,7 @@ def merge(bidders: Iterable[Bidder], base: Bidder | None = None) -> Bidder:
     if not bidders or not all(isinstance(bidder, Bidder) for bidder in bidders):
         raise InputError("merge needs one or more bidders")
     # Copies of the models alone, so that the bidders can go on bidding meanwhile.
-    merged, *relatives = (_model(bidder, bidders[0]) for bidder in [base, *bidders])
+    merged, *relatives = (bidders[0].with_model(bidder) for bidder in [base, *bidders])
     lessons = merged.lessons + sum(relative.lessons - merged.lessons for relative in relatives)
     lineage = joined(merged.lineage, [relative.lineage for relative in relatives], lessons)
     if lineage is None:
@@ -40,10 +40,3 @@ def merge(bidders: Iterable[Bidder], base: Bidder | None = None) -> Bidder:
     teacher.now["ties_lose"] = np.mean([other.engine.teacher.now[0].ties_lose for other in relatives])
     merged.lineage, merged.segment_columns = lineage, bidders[0].segment_columns
     return merged
-
-
-def _model(bidder: Bidder | None, like: Bidder) -> Bidder:
-    model = Bidder(like.tick, **like.settings)
-    if bidder is not None:
-        model.adopt(bidder)
-    return model

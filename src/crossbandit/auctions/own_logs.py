@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbandit.auctions.logs import floors_in, money_in, segments_in
+from crossbandit.auctions.logs import floors_in, listed, money_in, optional_column, segments_in
 from crossbandit.auctions.money import tick_of
 from crossbandit.auctions.segments import Path
 from crossbandit.auctions.strategies.base import Floats
@@ -91,10 +91,10 @@ class Counts:
             "with a bid under the floor": self.under_floor,
             "skipped as contradictory": self.contradictory,
         }
-        listed = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count)
+        words = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count)
         if self.unknown and self.learned and not self.lost:
-            listed += ". No row is a loss: if an empty outcome means one, write 0 there, or the model will bid too low"
-        return listed and f"Rows not learned: {listed}."
+            words += ". No row is a loss: if an empty outcome means one, write 0 there, or the model will bid too low"
+        return words and f"Rows not learned: {words}."
 
 
 class OwnLog:
@@ -114,10 +114,10 @@ class OwnLog:
         skip_contradictions: bool = False,
     ) -> None:
         self.tick, self.counts, self._table = tick_of(tick), Counts(), Table(source)
-        self.segments = [segments] if isinstance(segments, str) else list(segments)
+        self.segments = listed(segments)
         self._value, self._bid, self._won, self._skip = value, bid, won, skip_contradictions
-        self._minimum = min_to_win or ("min_to_win" if self._table.has("min_to_win") else None)
-        self._floor = floor or ("floor" if self._table.has("floor") else None)
+        self._minimum = optional_column(self._table, min_to_win, "min_to_win")
+        self._floor = optional_column(self._table, floor, "floor")
         named = [key(name) for name in (value, bid, won, self._minimum, self._floor) if name]
         if len(set(named)) < len(named):
             raise InputError(f"the column {max(named, key=named.count)!r} is named for two purposes")

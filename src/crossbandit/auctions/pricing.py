@@ -7,7 +7,7 @@ import numpy as np
 
 from crossbandit import checkpoint
 from crossbandit.auctions.bidder import Bidder
-from crossbandit.auctions.logs import floors_in, money_in, segments_in
+from crossbandit.auctions.logs import floors_in, listed, money_in, optional_column, segments_in
 from crossbandit.auctions.strategies.base import Floats
 from crossbandit.auctions.suggesting import Frozen
 from crossbandit.errors import InputError
@@ -50,8 +50,8 @@ def _priced(
     model = checkpoint.load_as(Bidder, model)
     if not explore and np.isnan(model.win_curve(model.tick).chances).any():
         raise InputError(f"this {model.settings['strategy']} model has no win curve: give --explore for its own bids")
-    names = model.segment_columns if segments is None else [segments] if isinstance(segments, str) else segments
-    floor = floor or ("floor" if table.has("floor") else None)
+    names = model.segment_columns if segments is None else listed(segments)
+    floor = optional_column(table, floor, "floor")
     columns = [Column(value), *(Column(name, "text") for name in names)]
     batches = table.batches([*columns, *([Column(floor, may_be_empty=True)] if floor else [])], keep_all=keep_all)
     frozen, tick = Frozen(model), model.engine.tick

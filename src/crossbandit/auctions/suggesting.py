@@ -70,9 +70,7 @@ class Frozen:
     """A copy of what a bidder has learned so far, with no budget and no bids in flight. Money is in ticks."""
 
     def __init__(self, model: Bidder) -> None:
-        settings: dict[str, Any] = model.settings | {"max_pending": 1}
-        self.bidder = Bidder(model.tick, **settings)
-        self.bidder.adopt(model)
+        self.bidder = model.with_model(model, max_pending=1)
         self.numbers = self.bidder.segments.all_numbers
         search = Search(self.bidder.engine.teacher, np.zeros(_MEMO, _jit.record(whole="key bid").dtype))
         floats = np.zeros(0)

@@ -44,7 +44,7 @@ class Teacher(NamedTuple):
     @_jit.outline
     def teach(self, entry: Any, note: Floats, result: int, minimum: float) -> None:
         """Replace whatever a ledger entry has taught with `result`: WON, LOST or NOTHING."""
-        for undo in (True, False):
+        for undo in (True, False):  # a loop, so that the strategy's code is compiled in once
             if not undo:
                 if result != NOTHING:
                     self.now[0].lessons += 1

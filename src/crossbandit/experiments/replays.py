@@ -11,7 +11,7 @@ from crossbandit import checkpoint
 from crossbandit.auctions.bidder import Bidder
 from crossbandit.auctions.budget import Budget
 from crossbandit.auctions.hindsight import Hindsight
-from crossbandit.auctions.logs import Auctions, PriceLog
+from crossbandit.auctions.logs import Auctions, PriceLog, listed
 from crossbandit.auctions.money import tick_of
 from crossbandit.auctions.replaying import play, replay_bidder
 from crossbandit.auctions.results import Replay, compare
@@ -71,10 +71,10 @@ def replay(
     >>> outcome.hindsight.surplus, outcome.results[0].surplus
     (8.0, 5.0)
     """
-    rules, names = Rules(feedback, ties, delay, expire_after), _listed(strategies)
+    rules, names = Rules(feedback, ties, delay, expire_after), listed(strategies)
     start = None if model is None else checkpoint.load_as(Bidder, model)
     tick = tick if tick is not None else start.tick if start else 0.01
-    columns = _listed(segments if segments is not None else start.segment_columns if start else ())
+    columns = listed(segments if segments is not None else start.segment_columns if start else ())
     if start and start.settings["strategy"] not in names:
         raise InputError(f"the model is for the strategy {start.settings['strategy']}, which is not being replayed")
     if not names:
@@ -110,10 +110,6 @@ def replay(
     )
     named = [(name, scores[index * seeds : (index + 1) * seeds]) for index, name in enumerate(names)]
     return compare(named, auctions, policy, rules, tick_of(tick))
-
-
-def _listed(names: Sequence[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
 
 
 def _files(log: Source) -> list[pathlib.Path]:

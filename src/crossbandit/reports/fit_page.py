@@ -9,6 +9,7 @@ from crossbandit.auctions.assessing import Assessment
 from crossbandit.auctions.portraits import Band, Portrait
 from crossbandit.files import PathLike
 from crossbandit.reports import fit_text, page
+from crossbandit.reports.amounts import money
 from crossbandit.reports.style import COLOURS, panels
 
 _BOUNDS = (
@@ -107,4 +108,4 @@ def _table(portrait: Portrait) -> list[list[str]]:
 
 
 def _money(amount: float) -> str:
-    return "no bid" if np.isnan(amount) else f"{amount:,.0f}" if amount >= 1000 else f"{amount:.4g}"
+    return "no bid" if np.isnan(amount) else money(amount)

@@ -3,12 +3,13 @@
 from typing import Any
 
 from crossbandit.auctions.results import Replay
+from crossbandit.reports.amounts import money
 
 
 def summary(replay: Replay) -> str:
     return (
         f"{replay.auctions:,} auctions, {replay.rules.feedback} feedback. "
-        f"The hindsight policy earns {_money(replay.hindsight.surplus)}."
+        f"The hindsight policy earns {money(replay.hindsight.surplus)}."
     )
 
 
@@ -20,9 +21,9 @@ def table(replay: Replay) -> list[list[str]]:
         rows.append(
             [
                 result.strategy,
-                _money(result.surplus),
+                money(result.surplus),
                 *map(_percent, (result.share, result.share_of_optimal, result.wins / replay.auctions)),
-                _money(result.spend),
+                money(result.spend),
                 " to ".join(f"{100 * end:+.1f}" for end in result.difference or ()),
             ]
         )
@@ -36,10 +37,6 @@ def as_json(replay: Replay) -> dict[str, Any]:
         "hindsight_surplus": replay.hindsight.surplus,
         "results": [{name: getattr(result, name) for name in fields} for result in replay.results],
     }
-
-
-def _money(amount: float) -> str:
-    return f"{amount:,.0f}" if abs(amount) >= 1000 else f"{amount:.4g}"
 
 
 def _percent(fraction: float | None) -> str:

@@ -54,8 +54,7 @@ def operations(desk: Desk) -> list[Operation]:
 
 def _model_file(bidder: Bidder) -> bytes:
     """A checkpoint with the model, and none of the bids or money."""
-    model = Bidder(bidder.tick, **bidder.settings)
-    model.adopt(bidder)
+    model = bidder.with_model(bidder)
     with tempfile.TemporaryDirectory() as folder:
         model.save(Path(folder, "model.npz"))
         return Path(folder, "model.npz").read_bytes()
