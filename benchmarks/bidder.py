@@ -14,10 +14,10 @@ from learners import RIVER, river_round, timed, write
 import crossbandit as cb
 from crossbandit.auctions.logs import PriceLog
 from crossbandit.auctions.markets import market
-from crossbandit.auctions.money import tick_of
-from crossbandit.auctions.replaying import play, replay_bidder
-from crossbandit.auctions.rules import Rules
-from crossbandit.auctions.strategies import NAMES
+from crossbandit.auctions.policies import NAMES
+from crossbandit.auctions.replay.loop import play, replay_bidder
+from crossbandit.auctions.replay.rules import Rules
+from crossbandit.auctions.ticks import tick_of
 
 SEED = 200  # of markets that nothing was tuned to
 ARMS = 20

@@ -13,8 +13,8 @@ import numpy as np
 
 import crossbandit as cb
 from crossbandit.auctions import markets
-from crossbandit.auctions.rules import REVEALS
-from crossbandit.auctions.strategies import NAMES
+from crossbandit.auctions.policies import NAMES
+from crossbandit.auctions.replay.rules import REVEALS
 from crossbandit.cli.console import print_table
 
 

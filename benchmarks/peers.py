@@ -20,10 +20,10 @@ from peer_bidders import PEERS
 
 import crossbandit as cb
 from crossbandit.auctions.logs import PriceLog
-from crossbandit.auctions.money import tick_of
-from crossbandit.auctions.replaying import play, replay_bidder
-from crossbandit.auctions.rules import Rules
-from crossbandit.auctions.strategies import NAMES
+from crossbandit.auctions.policies import NAMES
+from crossbandit.auctions.replay.loop import play, replay_bidder
+from crossbandit.auctions.replay.rules import Rules
+from crossbandit.auctions.ticks import tick_of
 from crossbandit.cli.console import print_table
 
 BAND_RATIO = 1.4

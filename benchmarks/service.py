@@ -275,7 +275,7 @@ def exchange(client: Client, values: list[float], prices: list[float], tells_min
 
 def replay(log: str, tick: float) -> None:
     from crossbandit.auctions.logs import PriceLog
-    from crossbandit.auctions.money import tick_of
+    from crossbandit.auctions.ticks import tick_of
 
     batches = list(PriceLog(log, tick_of(tick)))
     columns = {name: np.concatenate([getattr(batch, f"{name}s") for batch in batches]) for name in ("value", "price")}

@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 
 import crossbandit as cb
-from crossbandit.auctions.hindsight import Hindsight
 from crossbandit.auctions.logs import PriceLog
-from crossbandit.auctions.money import tick_of
-from crossbandit.auctions.rules import REVEALS, Rules
-from crossbandit.auctions.strategies import NAMES
+from crossbandit.auctions.policies import NAMES
+from crossbandit.auctions.replay.hindsight import Hindsight
+from crossbandit.auctions.replay.rules import REVEALS, Rules
+from crossbandit.auctions.ticks import tick_of
 from crossbandit.cli.console import print_table
 from crossbandit.reports.style import panels
 from crossbandit.tables import Column, Table

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import crossbandit as cb
-from crossbandit.auctions.strategies import NAMES
+from crossbandit.auctions.policies import NAMES
 from crossbandit.checkpoint import FORMAT_VERSION
 
 SAVED = Path(__file__).with_name("saved")

@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from crossbandit.auctions.assessing import assess as assess
     from crossbandit.auctions.bidder import Bidder as Bidder
     from crossbandit.auctions.bids import Bid as Bid
-    from crossbandit.auctions.budget import Budget as Budget
-    from crossbandit.auctions.fitting import fit as fit
+    from crossbandit.auctions.live.pacing import Budget as Budget
     from crossbandit.auctions.merging import merge as merge
-    from crossbandit.auctions.pricing import suggest as suggest
+    from crossbandit.auctions.offline.assess import assess as assess
+    from crossbandit.auctions.offline.fit import fit as fit
+    from crossbandit.auctions.offline.predict import suggest as suggest
     from crossbandit.checkpoint import load as load
     from crossbandit.errors import InputError as InputError
     from crossbandit.experiments import simulate as simulate
@@ -30,7 +30,7 @@ _HOMES = {
     "AdaptiveLearner": "learners",
     "Bid": "auctions.bids",
     "Bidder": "auctions.bidder",
-    "Budget": "auctions.budget",
+    "Budget": "auctions.live.pacing",
     "CrossLearningUCB": "learners",
     "Decision": "learners",
     "EpochLearner": "learners",
@@ -39,14 +39,14 @@ _HOMES = {
     "KnownDistributionLearner": "learners",
     "PerContextLearner": "learners",
     "UniformLearner": "learners",
-    "assess": "auctions.assessing",
-    "fit": "auctions.fitting",
+    "assess": "auctions.offline.assess",
+    "fit": "auctions.offline.fit",
     "load": "checkpoint",
     "merge": "auctions.merging",
     "plot": "reports.regret",
     "replay": "experiments.replays",
     "simulate": "experiments",
-    "suggest": "auctions.pricing",
+    "suggest": "auctions.offline.predict",
 }
 __all__ = sorted(_HOMES)
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import crossbandit as cb
-from crossbandit.auctions.bounds import row_bounds
 from crossbandit.auctions.markets import market
-from crossbandit.auctions.own_logs import OwnLog
+from crossbandit.auctions.offline.bounds import row_bounds
+from crossbandit.auctions.offline.logs import OwnLog
 
 NAN = np.nan
 

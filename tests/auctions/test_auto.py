@@ -5,7 +5,7 @@ import pytest
 
 import crossbandit as cb
 from crossbandit.auctions import markets
-from crossbandit.auctions.rules import REVEALS
+from crossbandit.auctions.replay.rules import REVEALS
 
 SEED = 50
 

@@ -13,7 +13,7 @@ import pytest
 import crossbandit as cb
 from crossbandit import checkpoint
 from crossbandit.auctions.markets import market
-from crossbandit.auctions.strategies import NAMES
+from crossbandit.auctions.policies import NAMES
 
 pytestmark = pytest.mark.parametrize("strategy", NAMES)
 

@@ -3,7 +3,7 @@ import pytest
 
 import crossbandit as cb
 from crossbandit.auctions.markets import market
-from crossbandit.auctions.own_logs import OwnLog
+from crossbandit.auctions.offline.logs import OwnLog
 
 HEADER = ("value", "bid", "won", "min_to_win", "floor")
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import crossbandit as cb
-from crossbandit.auctions.tally import Tally
+from crossbandit.auctions.replay.tally import Tally
 
 
 def brute_force(values, prices, floors, ties):

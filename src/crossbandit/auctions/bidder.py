@@ -10,10 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from crossbandit.auctions.bids import FLOAT_IDS, RESULTS, Bid, Bids, WinCurve, as_bids, as_floats, as_money, as_results
-from crossbandit.auctions.core import BidderCore
-from crossbandit.auctions.engine import BUSY, CONTRADICTION, NO_ID, STATUSES
-from crossbandit.auctions.gate import HAS_GIL
-from crossbandit.auctions.ledger import WON
+from crossbandit.auctions.live.core import BidderCore
+from crossbandit.auctions.live.engine import BUSY, CONTRADICTION, NO_ID, STATUSES
+from crossbandit.auctions.live.lock import HAS_GIL
+from crossbandit.auctions.live.pending import WON
 from crossbandit.auctions.segments import Segment, path_of
 from crossbandit.checks import is_number
 from crossbandit.errors import InputError

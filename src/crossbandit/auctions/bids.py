@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbandit.auctions.engine import NO_ID
-from crossbandit.auctions.ledger import LOST, VOID, WON
-from crossbandit.auctions.money import Tick
+from crossbandit.auctions.live.engine import NO_ID
+from crossbandit.auctions.live.pending import LOST, VOID, WON
+from crossbandit.auctions.ticks import Tick
 from crossbandit.errors import InputError
 
 FLOAT_IDS = "an id is a whole number, and a float, as in a pandas column with gaps, has lost its last digits"

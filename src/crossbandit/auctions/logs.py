@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbandit.auctions.money import Tick
+from crossbandit.auctions.policies.base import Floats
 from crossbandit.auctions.segments import Path
-from crossbandit.auctions.strategies.base import Floats
+from crossbandit.auctions.ticks import Tick
 from crossbandit.errors import InputError
 from crossbandit.tables import Batch, Column, Source, Table
 

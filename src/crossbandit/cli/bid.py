@@ -20,7 +20,7 @@ def bid(
     ] = False,
 ) -> None:
     """Add a bid to each request in a file, keeping its columns."""
-    from crossbandit.auctions.pricing import write_priced
+    from crossbandit.auctions.offline.predict import write_priced
     from crossbandit.files import check_outputs
 
     check_outputs([output], inputs=[model, *requests])

@@ -30,7 +30,7 @@ def fit(
     report: Annotated[Path | None, Option(help="Write an HTML page with plots here.")] = None,
 ) -> None:
     """Learn from a log of your own bids, and bound what switching would gain."""
-    from crossbandit.auctions.assessing import assess
+    from crossbandit.auctions.offline.assess import assess
     from crossbandit.files import check_outputs
     from crossbandit.reports import fit_text
 

@@ -44,7 +44,7 @@ def replay(
     if sample == bool(logs):
         raise InputError("give either a log to replay or --sample")
     from crossbandit.auctions import sample as bundled
-    from crossbandit.auctions.strategies import NAMES
+    from crossbandit.auctions.policies import NAMES
     from crossbandit.experiments import replays
     from crossbandit.files import check_outputs
     from crossbandit.reports import replay_tables

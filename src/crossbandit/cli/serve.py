@@ -38,7 +38,7 @@ def serve(
         import uvloop  # noqa: F401 (Uvicorn would only miss it once it had started)
 
         from crossbandit.service import server
-    from crossbandit.auctions.budget import Budget
+    from crossbandit.auctions.live.pacing import Budget
 
     settings: dict[str, Any] = {"tick": tick, "strategy": strategy, "price_per": price_per, "holdout": holdout}
     settings |= {"expire_after": expire_after, "silence": silence, "seed": seed}

@@ -9,15 +9,15 @@ from typing import Any
 
 from crossbandit import checkpoint
 from crossbandit.auctions.bidder import Bidder
-from crossbandit.auctions.budget import Budget
-from crossbandit.auctions.hindsight import Hindsight
+from crossbandit.auctions.live.pacing import Budget
 from crossbandit.auctions.logs import Auctions, PriceLog, listed
-from crossbandit.auctions.money import tick_of
-from crossbandit.auctions.replaying import play, replay_bidder
-from crossbandit.auctions.results import Replay, compare
-from crossbandit.auctions.rules import Feedback, Rules, Ties
-from crossbandit.auctions.scoring import Score, Summary
-from crossbandit.auctions.strategies import NAMES
+from crossbandit.auctions.policies import NAMES
+from crossbandit.auctions.replay.hindsight import Hindsight
+from crossbandit.auctions.replay.loop import play, replay_bidder
+from crossbandit.auctions.replay.metrics import Score, Summary
+from crossbandit.auctions.replay.results import Replay, compare
+from crossbandit.auctions.replay.rules import Feedback, Rules, Ties
+from crossbandit.auctions.ticks import tick_of
 from crossbandit.checks import whole_number
 from crossbandit.errors import InputError
 from crossbandit.experiments.sweep import Progress, stop_if_abandoned, sweep

@@ -5,8 +5,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 
-from crossbandit.auctions.assessing import Assessment
-from crossbandit.auctions.portraits import Band, Portrait
+from crossbandit.auctions.offline.assess import Assessment
+from crossbandit.auctions.offline.diagnostics import Band, Portrait
 from crossbandit.files import PathLike
 from crossbandit.reports import fit_text, page
 from crossbandit.reports.amounts import money

@@ -3,8 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
-from crossbandit.auctions.assessing import Assessment
-from crossbandit.auctions.backtest import FEWEST_ROWS, GainBounds
+from crossbandit.auctions.offline.assess import Assessment
+from crossbandit.auctions.offline.evaluate import FEWEST_ROWS, GainBounds
 
 
 def reading(assessment: Assessment) -> list[str]:

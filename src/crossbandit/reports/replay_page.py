@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import StrMethodFormatter
 
-from crossbandit.auctions.results import Replay
+from crossbandit.auctions.replay.results import Replay
 from crossbandit.files import PathLike
 from crossbandit.reports import page, replay_tables
 from crossbandit.reports.style import COLOURS, panels

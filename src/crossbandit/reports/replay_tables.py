@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from crossbandit.auctions.results import Replay
+from crossbandit.auctions.replay.results import Replay
 from crossbandit.reports.amounts import money
 
 

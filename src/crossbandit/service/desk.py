@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from crossbandit.auctions.budget import Budget
+from crossbandit.auctions.live.pacing import Budget
 from crossbandit.errors import InputError
 from crossbandit.service import openrtb
 from crossbandit.service.events import Billed, Budgeted, Heard, HeardMany, Offered, OfferedMany

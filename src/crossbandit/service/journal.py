@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from crossbandit.auctions.budget import Budget
+from crossbandit.auctions.live.pacing import Budget
 from crossbandit.errors import InputError
 from crossbandit.service.events import Event
 

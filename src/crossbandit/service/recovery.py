@@ -9,7 +9,7 @@ import numpy as np
 from crossbandit import checkpoint
 from crossbandit.auctions.bidder import Bidder
 from crossbandit.auctions.bids import Bid, Bids
-from crossbandit.auctions.budget import Budget
+from crossbandit.auctions.live.pacing import Budget
 from crossbandit.errors import InputError
 from crossbandit.service.events import Adopted, Billed, Budgeted, Event, Heard, HeardMany, Offered, OfferedMany
 from crossbandit.service.journal import Journal, Snapshot

@@ -14,7 +14,7 @@ import filelock
 
 from crossbandit import checkpoint
 from crossbandit.auctions.bidder import Bidder
-from crossbandit.auctions.budget import Budget
+from crossbandit.auctions.live.pacing import Budget
 from crossbandit.errors import InputError
 from crossbandit.service import journal as journals
 from crossbandit.service.events import Adopted, Event

@@ -1,0 +1,1 @@
+"""Bidding live: the engine, pending bids, exchanges, accounts and pacing."""

@@ -1,0 +1,1 @@
+"""Working from a log of one's own bids: fitting, evaluating and predicting."""

@@ -1,0 +1,100 @@
+"""What a model has learned of a log's largest segments, and at which bids the log gave it nothing to go on."""
+
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from crossbandit.auctions.offline.bounds import TieRule, settled
+from crossbandit.auctions.offline.logs import Mask, Outcomes
+from crossbandit.auctions.offline.suggesting import Frozen
+from crossbandit.auctions.policies.base import Floats
+from crossbandit.auctions.segments import Path, Segments
+
+_SAMPLED, _SEGMENTS, _BANDS, _RANGES = 100_000, 4, 18, 40
+_SETTLED = 0.95  # the fraction of auctions whose outcomes must settle a bid that nobody made, for it to be known
+
+
+@dataclass(frozen=True)
+class Band:
+    """A segment's auctions with values from `least` to `most`. The rest is about the median value."""
+
+    least: float
+    most: float
+    value: float
+    logged: float  # the median bid, or NaN
+    suggested: float  # with no floor, or NaN
+    prices: Floats  # the win curve
+    chances: Floats
+    silent: list[tuple[float, float]]  # the ranges of bid about which the log says nothing
+
+
+@dataclass(frozen=True)
+class Portrait:
+    segment: Path  # () for the whole market
+    share: float  # of the log's rows
+    bands: list[Band]
+    values: Floats  # the suggested bid against value
+    suggested: Floats
+    logged: Floats  # some rows of (value, bid)
+
+
+class Sample:
+    """Rows drawn at random from the whole length of a log, with `codes` that are a bidder's numbers for segments."""
+
+    def __init__(self, rows: int) -> None:
+        self._chance, self._rng = _SAMPLED / rows, np.random.default_rng(0)
+        self._parts: list[Outcomes] = []
+
+    def add(self, rows: Outcomes, segments: Segments) -> None:
+        rows = rows[np.flatnonzero(self._rng.random(len(rows)) < self._chance)]
+        codes, spread = np.unique(rows.codes, return_inverse=True)
+        numbers = segments.all_numbers(rows.paths[code] for code in codes.tolist())
+        self._parts.append(replace(rows, codes=numbers[spread], paths=[]))
+
+    def portraits(self, model: Frozen, ties: TieRule) -> list[Portrait]:
+        """Of the whole market, and then of the largest segments."""
+        names = [field.name for field in fields(Outcomes)[:-1]]
+        columns = {name: np.concatenate([getattr(part, name) for part in self._parts]) for name in names}
+        rows = Outcomes(**columns, paths=model.bidder.segments.paths)
+        sizes = np.bincount(rows.codes)
+        largest = [number for number in np.argsort(-sizes, kind="stable").tolist() if number and sizes[number]]
+        chosen = [(0, rows), *((number, rows[rows.codes == number]) for number in largest[:_SEGMENTS])]
+        return [_portrait(model, number, own, len(own) / len(rows), ties) for number, own in chosen]
+
+
+def _portrait(model: Frozen, segment: int, rows: Outcomes, share: float, ties: TieRule) -> Portrait:
+    # A few extreme values would squeeze the rest into a corner.
+    least, most = np.quantile(rows.values, [0.005, 0.995], method="nearest")
+    edges = np.linspace(least, most, _BANDS + 1)
+    numbers = np.where(rows.values <= most, np.searchsorted(edges[:-1], rows.values, side="right"), 0)
+    bands = [_band(model, segment, rows[numbers == number], ties) for number in np.unique(numbers[numbers > 0])]
+    values, money = np.linspace(least, most, 300), model.bidder.engine.tick.money
+    suggested = model.bids(values, np.zeros(len(values)), np.full(len(values), segment))
+    logged = np.column_stack([rows.values, rows.bids])[:: len(rows) // 1500 + 1]
+    return Portrait(rows.paths[segment], share, bands, money(values), money(suggested), money(logged))
+
+
+def _band(model: Frozen, segment: int, rows: Outcomes, ties: TieRule) -> Band:
+    value, money = float(np.median(rows.values)), model.bidder.engine.tick.money
+    prices, made = np.unique(np.linspace(0, value, 201).round()), rows.bids[~np.isnan(rows.bids)]
+    edges = np.unique(np.linspace(0, np.ceil(rows.values.max()), _RANGES + 1).round())
+    runs = np.flatnonzero(np.diff(_silent(rows[rows.won | rows.lost], edges, ties), prepend=False, append=False))
+    return Band(
+        least=money(float(rows.values.min())),
+        most=money(float(rows.values.max())),
+        value=money(value),
+        logged=money(float(np.median(made))) if len(made) else np.nan,
+        suggested=money(float(model.bids(np.array([value]), np.zeros(1), np.array([segment]))[0])),
+        prices=money(prices),
+        chances=model.chances(np.full(len(prices), value), np.full(len(prices), segment), prices),
+        silent=[(low, high) for low, high in money(edges[runs]).reshape(-1, 2).tolist()],
+    )
+
+
+def _silent(rows: Outcomes, edges: Floats, ties: TieRule) -> Mask:
+    """For each range between `edges`: no bid was made in it, and outcomes elsewhere do not settle it either."""
+    known = [
+        len(rows) > 0 and np.logical_or(*settled(rows, middle, ties)).mean() >= _SETTLED
+        for middle in (edges[:-1] + edges[1:]) / 2
+    ]
+    return np.asarray((np.histogram(rows.bids, edges)[0] == 0) & ~np.array(known, bool))

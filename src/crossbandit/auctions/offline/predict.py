@@ -1,0 +1,66 @@
+"""Pricing a table of requests with a saved model, which stays as it is."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from crossbandit import checkpoint
+from crossbandit.auctions.bidder import Bidder
+from crossbandit.auctions.logs import floors_in, listed, money_in, optional_column, segments_in
+from crossbandit.auctions.offline.suggesting import Frozen
+from crossbandit.auctions.policies.base import Floats
+from crossbandit.errors import InputError
+from crossbandit.files import PathLike
+from crossbandit.tables import Batch, Column, Source, Table, writing
+
+
+def suggest(model: Bidder | PathLike, requests: Source, **options: Any) -> Floats:
+    """The bid for each request, or NaN for none. `options` are `value`, `floor`, `segments` and `explore`.
+
+    >>> from crossbandit import fit
+    >>> model = fit({"value": [20] * 100, "bid": [15] * 100, "won": [True] * 100, "min_to_win": [7] * 100}, tick=1)
+    >>> suggest(model, {"value": [20, 20, 20], "floor": [0, 9, 25]}).tolist()
+    [7.0, 9.0, nan]
+    """
+    return np.concatenate([np.zeros(0), *(bids for _, bids in _priced(model, Table(requests), **options))])
+
+
+def write_priced(model: Bidder | PathLike, requests: Source, path: PathLike | None, **options: Any) -> None:
+    """Write the requests with a column `bid` after their own: to `path`, or else as CSV to standard output."""
+    table, batch = Table(requests), None
+    with writing(path) as writer:
+        for batch, bids in _priced(model, table, keep_all=True, **options):
+            writer.write({"bid": bids}, beside=batch)
+        if batch is None:
+            writer.write({name: [] for name in table.columns} | {"bid_2" if table.has("bid") else "bid": np.zeros(0)})
+
+
+def _priced(
+    model: Bidder | PathLike,
+    table: Table,
+    *,
+    value: str = "value",
+    floor: str | None = None,
+    segments: Sequence[str] | None = None,
+    explore: bool = False,
+    keep_all: bool = False,
+) -> Iterator[tuple[Batch, Floats]]:
+    """Each batch of requests with its suggested bids or, with `explore`, those that the live bidder would make."""
+    model = checkpoint.load_as(Bidder, model)
+    if not explore and np.isnan(model.win_curve(model.tick).chances).any():
+        raise InputError(f"this {model.settings['strategy']} model has no win curve: give --explore for its own bids")
+    names = model.segment_columns if segments is None else listed(segments)
+    floor = optional_column(table, floor, "floor")
+    columns = [Column(value), *(Column(name, "text") for name in names)]
+    batches = table.batches([*columns, *([Column(floor, may_be_empty=True)] if floor else [])], keep_all=keep_all)
+    frozen, tick = Frozen(model), model.engine.tick
+    for batch in batches:
+        values, floors = money_in(batch, value, tick), floors_in(batch, floor, tick)
+        codes, paths = segments_in(batch, names)
+        if explore:
+            yield batch, frozen.bidder.bid_many(values, floors, [paths[code] for code in codes.tolist()], now=0).price
+        else:
+            least = np.ceil(tick.all_ticks(floors))
+            least += tick.money(least) < floors  # not under the floor even by floating-point noise
+            yield batch, tick.money(frozen.bids(tick.all_ticks(values), least, frozen.numbers(paths)[codes]))

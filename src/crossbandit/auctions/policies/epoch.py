@@ -1,0 +1,87 @@
+"""The paper's Algorithm 2 as a bidder. Its arms are levels of bid, and the kind of feedback fixes its graph.
+
+With money in units of the largest value, bidding b at value v has the loss b·1[won] + v·1[lost]. That is linear in the
+features (1, v), so one outcome teaches every value, and no table of values is needed.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbandit import _jit
+from crossbandit.auctions.policies.base import NO_BID, Floats, Outcome, Relatives, Request
+from crossbandit.errors import InputError
+from crossbandit.graphs import FeedbackGraph
+from crossbandit.learners import tickets
+from crossbandit.learners.epoch import EpochState, epoch_state
+
+GRAPHS = {
+    "full": FeedbackGraph.complete,
+    "price-on-loss": FeedbackGraph.ordered_up,
+    "price-on-win": FeedbackGraph.ordered_down,
+    "binary": FeedbackGraph.bandit,
+}
+
+
+@_jit.state
+class EpochBids(NamedTuple):
+    learner: EpochState
+    largest: float
+    levels: Floats
+    context: Floats
+    available: NDArray[np.bool_]
+    losses: Floats
+
+    def price(self, request: Request, note: Floats) -> int:
+        choices = 0
+        for arm in range(len(self.levels)):
+            self.available[arm] = (request.low <= self.levels[arm]) & (self.levels[arm] <= request.high)
+            choices += self.available[arm]
+        if not choices:
+            return NO_BID
+        self.context[1] = min(request.worth / self.largest, 1.0)
+        return int(self.levels[self.learner.choose(self.context, self.available, note)])
+
+    @_jit.outline
+    def learn(self, outcome: Outcome, note: Floats, undo: bool) -> None:
+        now, graph = self.learner.clock[0], self.learner.graph
+        if undo and now.holding and self.learner.held_ticket[tickets.ROUND] == note[tickets.ROUND]:
+            now.holding = False  # it was still waiting for the end of its pair
+            return
+        sign = -1.0 if undo else 1.0
+        revealed = graph.targets[graph.span(int(note[tickets.ARM]))]
+        for row in range(len(revealed)):
+            level = self.levels[np.uint64(revealed[row])]
+            wins = level >= outcome.at_most
+            self.losses[row, 0], self.losses[row, 1] = wins * level * (sign / self.largest), sign * (1 - wins)
+        self.learner.learn(note, self.losses)
+
+    def chance(self, segment: int, value: float, bid: int) -> float:
+        return math.nan
+
+    def note_width(self) -> int:
+        return self.learner.ticket_width()
+
+    def in_use(self) -> Self:
+        return self
+
+    def check(self, notes: Floats) -> None:
+        self.learner.check()
+        self.learner.check_ticket(notes)
+
+    def pool(self, others: Relatives[Self]) -> None:
+        raise InputError("the epoch strategy cannot be merged: its estimates depend on each bidder's own epochs")
+
+
+def epoch_bids(largest: float, levels: int, feedback: str, horizon: int | None, seed: int) -> EpochBids:
+    """`largest` is in ticks. Levels rise geometrically, at least a tick apart, from a hundredth of it."""
+    if feedback not in GRAPHS:
+        raise InputError(f"feedback must be one of {', '.join(GRAPHS)}, not {feedback!r}")
+    prices = [max(1, round(largest / 100))]
+    while (left := levels - len(prices)) and prices[-1] + 1 < largest:
+        prices.append(max(prices[-1] + 1, round(prices[-1] * (largest / prices[-1]) ** (1 / (left + 1)))))
+    arms = len(prices)
+    learner = epoch_state(GRAPHS[feedback](arms), features=2, horizon=horizon, seed=seed)
+    return EpochBids(learner, largest, np.array(prices, float), np.ones(2), np.ones(arms, bool), np.zeros((arms, 2)))
