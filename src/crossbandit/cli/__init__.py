@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import io
 import logging
 import sys
 
@@ -32,6 +33,8 @@ for _command in (
 
 def main() -> None:
     """Run a command, and turn bad input into one line and exit status 2."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it cannot encode every symbol or name
+        sys.stdout.reconfigure(errors="backslashreplace")
     logging.getLogger("crossbandit").addHandler(logging.StreamHandler())
     logging.getLogger("crossbandit").setLevel(logging.INFO)
     try:
