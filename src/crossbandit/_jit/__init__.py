@@ -5,26 +5,27 @@ methods, and `@inline` does the same for a plain function. `@kernel` marks where
 makes that entry cheap enough for one decision at a time.
 
 Compiled code allocates nothing, so it needs no reference counts: pass it scratch arrays. It checks no bounds, and a
-division by zero gives inf or NaN: validate at the Python edge.
+division by zero gives inf or NaN: validate at the Python edge. `NUMBA_BOUNDSCHECK=1` turns the checks on, and
+`NUMBA_DISABLE_JIT=1` runs the same code as plain Python.
 """
 
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from crossbandit._jit import states
-from crossbandit._jit.compiling import OPTIONS, PieceCompiler, dispatcher
+from crossbandit._jit import states, uncompiled
+from crossbandit._jit.compiling import Piece, dispatcher
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 State = TypeVar("State", bound=type)
+Value = TypeVar("Value")
 
-_pieces: set[Callable[..., Any]] = set()
+COMPILED = not numba.config.DISABLE_JIT
 
 
 def inline(function: Function) -> Function:
@@ -38,8 +39,8 @@ def outline(function: Function) -> Function:
 
 
 def _piece(function: Function, **options: Any) -> Function:
-    _pieces.add(function)
-    return cast(Function, register_jitable(pipeline_class=PieceCompiler, **OPTIONS, **options)(function))
+    vars(function)["_numba_type_"] = Piece(function, **options)
+    return function
 
 
 def state(cls: State) -> State:
@@ -47,7 +48,7 @@ def state(cls: State) -> State:
     own = [
         member for member in vars(cls).values() if inspect.isfunction(member) and member.__module__ == cls.__module__
     ]
-    states.register(cls, [method if method in _pieces else inline(method) for method in own])
+    states.register(cls, [method if hasattr(method, "_numba_type_") else inline(method) for method in own])
     return cls
 
 
@@ -59,7 +60,7 @@ def record(whole: str = "", real: str = "", flags: str = "") -> NDArray[Any]:
 
 def kernel(function: Function) -> Function:
     """Compile `function` on first use and cache it on disk. It releases the GIL, so threads run it side by side."""
-    return cast(Function, dispatcher(function, True))
+    return cast(Function, dispatcher(function, True) if COMPILED else uncompiled.kernel(function))
 
 
 def bind(function: Callable[..., Any], held: Any, *examples: Any, nogil: bool = False) -> Callable[..., Any]:
@@ -68,8 +69,25 @@ def bind(function: Callable[..., Any], held: Any, *examples: Any, nogil: bool = 
     The state is unpacked once, here, so a call costs the same however many arrays it has. The result checks no types:
     numbers are converted, but an array must have its example's dtype, dimensions and layout.
     """
+    if not COMPILED:
+        return uncompiled.bind(function, held, *examples)
     stored_type, storage = states.store(held)
     entry = dispatcher(function, nogil).compile((stored_type, *map(numba.typeof, examples)))
     bound = functools.partial(entry, storage.ctypes.data)
     vars(bound)["keeps_alive"] = (held, storage)
     return bound
+
+
+class cached_property(Generic[Value]):
+    """`functools.cached_property` for a value that compiles, such as the result of `bind`.
+
+    Python 3.11's holds a lock for the whole class meanwhile, which a child forked by another thread never gets.
+    """
+
+    def __init__(self, make: Callable[[Any], Value]) -> None:
+        self.make = make
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Value:
+        if instance is None:
+            return cast(Value, self)
+        return cast(Value, vars(instance).setdefault(self.make.__name__, self.make(instance)))

@@ -1,87 +1,123 @@
-"""Compiling once, and quickly: the disk cache, and pieces that wait to be optimised with their kernel."""
+"""Compiling quickly, and safely beside interrupts and forks.
+
+A kernel is a function that Python calls. A piece is a function that only compiled code calls.
+"""
 
 import functools
-import hashlib
-import logging
+import gc
+import itertools
 import os
-from collections.abc import Callable
-from pathlib import Path
+import secrets
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import SimpleNamespace
 from typing import Any
 
-import numba
-from filelock import FileLock
-from numba.core import event
+from numba import types
+from numba.core.bytecode import FunctionIdentity
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_lock import global_compiler_lock
-from platformdirs import user_cache_path
+from numba.core.registry import CPUDispatcher
+from numba.extending import models, register_model
 
-OPTIONS = {"error_model": "numpy", "_nrt": False}
+from crossbandit._jit.cache import KernelCache
+
+_OPTIONS = {"nopython": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+LOCK = global_compiler_lock._lock  # the bare lock: an interrupt can leave its Python wrapper half entered
+_interrupts: list[Callable[[], Any]] = []
 
 
-_NEVER_COMPILED = ("cli", "reports", "service", "tables")
+class Kernel(CPUDispatcher):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any], nogil: bool) -> None:
+        super().__init__(function, targetoptions=_OPTIONS | {"nogil": nogil})
+        self._cache = KernelCache(self)
+
+    def compile(self, signature: tuple[Any, ...]) -> Any:
+        if signature in self.overloads:
+            return self.overloads[signature].entry_point
+        with LOCK, _holding_interrupts(), _without_collecting():
+            return super().compile(signature)
 
 
-@functools.cache
-def dispatcher(function: Callable[..., Any], nogil: bool) -> Any:
-    folder = _cache_folder()
-    if folder is None:
-        return numba.njit(nogil=nogil, **OPTIONS)(function)
-    # Numba reads this setting when it decorates; the program's other compiled code keeps its own.
-    usual, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+dispatcher = functools.cache(Kernel)
+
+
+@contextmanager
+def _holding_interrupts() -> Iterator[None]:
+    """Deliver Ctrl-C only between functions. Anywhere else it may be lost, or leave Numba's registries half built."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler) or _is_held(handler):
+        yield
+        return
+    signal.signal(signal.SIGINT, functools.partial(_hold, handler))
     try:
-        cached = numba.njit(nogil=nogil, cache=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+        yield
     finally:
-        numba.config.CACHE_DIR = usual
-    compile_unlocked = cached.compile
-
-    def compile_locked(signature: Any) -> Any:
-        # Two processes that add to one cache index at once can swap each other's code.
-        with global_compiler_lock, FileLock(folder / f"{function.__module__}.{function.__name__}.lock"):
-            return compile_unlocked(signature)
-
-    cached.compile = compile_locked
-    return cached
+        signal.signal(signal.SIGINT, handler)
+        _deliver_interrupt()
 
 
-@functools.cache
-def _cache_folder() -> Path | None:
-    """A folder for this exact source, or None if there is nowhere to write.
+def _hold(handler: Callable[..., Any], number: int, frame: Any) -> None:
+    _interrupts[:] = [functools.partial(handler, number, frame)]
 
-    Numba notices edits only to the file that defines a kernel, and would go on running a stale callee.
-    """
-    package = Path(__file__).parents[1]
-    sources = (path.read_bytes() for path in sorted(package.rglob("*.py")) if path.parent.name not in _NEVER_COMPILED)
-    digest = hashlib.sha256(b"".join(sources)).hexdigest()
-    folder = Path(os.environ.get("CROSSBANDIT_CACHE") or user_cache_path("crossbandit")) / digest[:16]
+
+def _is_held(handler: Any) -> bool:
+    return getattr(handler, "func", None) is _hold
+
+
+def _deliver_interrupt() -> None:
+    if _interrupts and threading.current_thread() is threading.main_thread():
+        _interrupts.pop()()
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """The compiler makes millions of objects, and searching them for garbage would take a tenth of its time."""
+    collecting = gc.isenabled()
+    gc.disable()
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError:
-        return None
-    return folder if os.access(folder, os.W_OK) else None
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """Logs, once, why the first run is slow."""
-
-    def on_start(self, started: Any) -> None:
-        if started.data["dispatcher"].py_func.__module__.startswith("crossbandit"):
-            self.say()
-
-    def on_end(self, ended: Any) -> None:
-        pass
-
-    @staticmethod
-    @functools.cache
-    def say() -> None:
-        logging.getLogger("crossbandit").info("Compiling for this machine; later runs start faster.")
+def _renumber_symbols() -> None:
+    """Numba tells a function's versions apart by a counter, so code cached by two processes could share a symbol."""
+    FunctionIdentity._unique_ids = itertools.count(secrets.randbits(60))
 
 
-event.register("numba:compile", _CompileNotice())
+_renumber_symbols()
+if hasattr(os, "register_at_fork"):
+    # A fork waits for any compilation to end, since the child would inherit a held lock and a half-made module.
+    os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+    os.register_at_fork(after_in_child=_renumber_symbols)
 
 
-class _Piece(JITCodeLibrary):  # type: ignore[misc]
+class Piece(types.Dispatcher):  # type: ignore[misc]
+    """The type of a piece, which is compiled once for each set of argument types.
+
+    Numba would compile it again for each caller's options, and for each constant that it is passed.
+    """
+
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        options |= _OPTIONS | {"no_cpython_wrapper": True}
+        self._kept = CPUDispatcher(function, targetoptions=options, pipeline_class=_PieceCompiler)
+        super().__init__(self._kept)
+
+    def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
+        keywords = {name: types.unliteral(kind) for name, kind in dict(keywords).items()}
+        return super().get_call_type(context, tuple(map(types.unliteral, arguments)), keywords)
+
+
+register_model(Piece)(models.OpaqueModel)
+
+
+class _PieceLibrary(JITCodeLibrary):  # type: ignore[misc]
     """Code that is only ever linked into kernels.
 
     Numba would optimise it and make machine code of it, together with all that it calls. Over ten levels of calls, that
@@ -100,7 +136,8 @@ class _Piece(JITCodeLibrary):  # type: ignore[misc]
         return 0
 
 
-class PieceCompiler(Compiler):  # type: ignore[misc]
+class _PieceCompiler(Compiler):  # type: ignore[misc]
     def define_pipelines(self) -> Any:
-        self.state.library = _Piece(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        _deliver_interrupt()
+        self.state.library = _PieceLibrary(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
         return super().define_pipelines()
