@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from crossbandit.auctions.policies.curve import EXACT, LOSSES, WINS, newton_step, variances
-from crossbandit.auctions.policies.levels import PRICES, level_of
+from crossbandit.auctions.policies.old.curve import EXACT, LOSSES, WINS, newton_step, variances
+from crossbandit.auctions.policies.old.levels import PRICES, level_of
 
 LEVELS = 8
 

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from crossbandit.auctions.bids import FLOAT_IDS, RESULTS, Bid, Bids, WinCurve, as_bids, as_floats, as_money, as_results
+from crossbandit.auctions.features.columns import keys_of_many
+from crossbandit.auctions.features.requests import NO_FEATURES, UNPACKABLE, Features, Segment, keys_of, pack, plain
 from crossbandit.auctions.live.core import BidderCore
 from crossbandit.auctions.live.engine import BUSY, CONTRADICTION, NO_ID, STATUSES
 from crossbandit.auctions.live.lock import HAS_GIL
 from crossbandit.auctions.live.pending import WON
-from crossbandit.auctions.segments import Segment, path_of
 from crossbandit.checks import is_number
 from crossbandit.errors import InputError
 
@@ -45,6 +46,7 @@ class Bidder(BidderCore):
         baseline: float | None = None,
         now: float | None = None,
         sent: float | None = None,
+        features: Features = None,
     ) -> Bid | None:
         """What to bid for something worth `value`, or None for no bid.
 
@@ -55,13 +57,15 @@ class Bidder(BidderCore):
         sent = _NAN if sent is None else self._money("sent", sent)
         clock = time() + self._clock_offset if now is None else _seconds(now)
         try:  # the signs keep out text, which compiled code would parse
-            made = self._bid(+value, +floor, self._numbers[segment], baseline, sent, clock)
-        except _UNREADABLE:
+            packed = NO_FEATURES if segment is None is features else pack((segment, features))
+            made = self._bid(+value, +floor, packed, baseline, sent, clock)
+        except UNPACKABLE:
             made = BUSY, _NAN
         if made[0] < 0:  # the first bid, a new segment, a wait, or bad input
             value, floor = self._money("value", value), self._money("floor", 0.0 if floor is None else floor)
+            packed = pack(plain(segment, features))
             with self.lock.turn:
-                made = self.calls.bid(value, floor, self.segments.number(segment), baseline, sent, clock)
+                made = self.calls.bid(value, floor, packed, baseline, sent, clock)
                 self._bid = self.calls.bid if HAS_GIL() else self._bid
         if now is not None:
             self._follow(clock)
@@ -114,6 +118,7 @@ class Bidder(BidderCore):
         floors: ArrayLike = 0.0,
         segments: Segment | Sequence[Segment] = None,
         *,
+        features: Any = None,
         baselines: ArrayLike | None = None,
         sent: ArrayLike | None = None,
         now: float | None = None,
@@ -126,9 +131,9 @@ class Bidder(BidderCore):
         sent = as_money(tick, "sent", sent, len(values), optional=True)
         clock = time() + self._clock_offset if now is None else _seconds(now)
         bids = Bids(np.empty(len(values), np.int64), np.empty(len(values)))
+        keys = keys_of_many(len(values), segments, features)
         with self.lock:
-            numbers = self.segments.spread(segments, len(values))
-            self.calls.bid_many(values, floors, numbers, baselines, sent, clock, bids.id, bids.price)
+            self.calls.bid_many(values, floors, keys, baselines, sent, clock, bids.id, bids.price)
         if now is not None:
             self._follow(clock)
         return bids
@@ -160,7 +165,15 @@ class Bidder(BidderCore):
             self._follow(clock)
         return _STATUS_WORDS[statuses]
 
-    def win_curve(self, value: float, segment: Segment = None, prices: ArrayLike | None = None) -> WinCurve:
+    def win_curve(
+        self,
+        value: float,
+        segment: Segment = None,
+        prices: ArrayLike | None = None,
+        *,
+        floor: float = 0.0,
+        features: Features = None,
+    ) -> WinCurve:
         """The learned chance of winning at each of `prices`: by default, up to 200 ticks spread from 0 to `value`."""
         tick = self.engine.tick
         value = self._money("value", value)
@@ -168,9 +181,12 @@ class Bidder(BidderCore):
             prices = tick.money(np.unique(np.linspace(0, math.floor(tick.ticks(value)), 201).round()))
         prices = as_money(tick, "prices", prices, None)
         chances = np.empty(len(prices))
+        keys, floors = (
+            keys_of(segment, features)[None].repeat(len(prices), 0),
+            np.full(len(prices), self._money("floor", floor)),
+        )
         with self.lock:
-            numbers = np.full(len(prices), self.segments.known(path_of(segment)))
-            self.calls.chances(np.full(len(prices), value), numbers, prices, chances)
+            self.calls.chances(np.full(len(prices), value), floors, keys, prices, chances)
         return WinCurve(prices, chances)
 
     def _follow(self, now: float) -> None:

@@ -1,31 +1,31 @@
 """Auction logs: a table read as batches of auctions, as many times as needed."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-from crossbandit.auctions.policies.base import Floats
-from crossbandit.auctions.segments import Path
+from crossbandit.auctions.arrays import Floats
+from crossbandit.auctions.features.columns import feature_column, segment_columns, table_of
+from crossbandit.auctions.features.keys import Keys
+from crossbandit.auctions.features.requests import check_count
 from crossbandit.auctions.ticks import Tick
 from crossbandit.errors import InputError
 from crossbandit.tables import Batch, Column, Source, Table
+from crossbandit.tables.arrays import from_numpy, from_strings
 
 _KEPT_ROWS = 500_000  # a log this short is read once, and kept
 
 
 @dataclass(frozen=True)
 class Auctions:
-    """Consecutive rows of a log. Row i is in the segment `paths[codes[i]]`."""
+    """Consecutive rows of a log."""
 
     values: Floats
     floors: Floats
     prices: Floats
     bids: Floats | None  # the log's own, NaN for none
-    codes: NDArray[np.int64]
-    paths: list[Path]
+    keys: Keys  # a row for each auction
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,13 @@ class PriceLog:
     price: str = "price"
     floor: str | None = None
     segments: Sequence[str] = ()
+    features: Sequence[str] = ()
 
     def __iter__(self) -> Iterator[Auctions]:
         table = Table(self.source)
         floor = optional_column(table, self.floor, "floor")
         has_bids = table.has("bid") and "bid" not in (self.value.lower(), self.price.lower(), (floor or "").lower())
-        columns = [Column(self.value), Column(self.price), *(Column(name, "text") for name in self.segments)]
+        columns = [Column(self.value), Column(self.price), *key_columns(self.segments, self.features)]
         columns += [Column(name, may_be_empty=True) for name in (floor, "bid" if has_bids else None) if name]
         for batch in table.batches(columns):
             yield Auctions(
@@ -51,7 +52,7 @@ class PriceLog:
                 floors_in(batch, floor, self.tick),
                 money_in(batch, self.price, self.tick),
                 money_in(batch, "bid", self.tick) if has_bids else None,
-                *segments_in(batch, self.segments),
+                keys_in(batch, self.segments, self.features),
             )
 
     def kept_if_short(self) -> "PriceLog | list[Auctions]":
@@ -90,15 +91,14 @@ def floors_in(batch: Batch, name: str | None, tick: Tick) -> Floats:
     return np.zeros(len(batch)) if name is None else np.nan_to_num(money_in(batch, name, tick))
 
 
-def segments_in(batch: Batch, columns: Sequence[str]) -> tuple[NDArray[np.int64], list[Path]]:
-    """A code for each row, and the segment that each code stands for."""
-    codes: NDArray[np.int64] = np.zeros(len(batch), np.int64)
-    paths: list[Path] = [()]
-    for text in map(batch.text, columns):
-        if len(paths) == 1:
-            codes, pairs = text.codes, zip(itertools.repeat(0), range(len(text.names)))
-        else:
-            present, codes = np.unique(codes * len(text.names) + text.codes, return_inverse=True)
-            pairs = zip(*(part.tolist() for part in np.divmod(present, len(text.names))), strict=True)
-        paths = [(*paths[parent], text.names[name]) for parent, name in pairs]
-    return codes, paths
+def key_columns(segments: Sequence[str], features: Sequence[str]) -> list[Column]:
+    """The columns that `keys_in` needs."""
+    check_count(len(features))
+    return [*(Column(name, "text") for name in segments), *(Column(name, "feature") for name in features)]
+
+
+def keys_in(batch: Batch, segments: Sequence[str], features: Sequence[str]) -> Keys:
+    """A row of keys for each request, from the columns of its segment and of its features."""
+    parts = [from_strings(text.names).take(from_numpy(text.codes)) for text in map(batch.text, segments)]
+    columns = [feature_column(name, batch.feature(name), batch.where) for name in features]
+    return table_of(len(batch), [*segment_columns(parts, batch.where), *columns])

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbandit.auctions.policies.base import Floats
+from crossbandit.auctions.arrays import Floats
 from crossbandit.errors import InputError
 
 Rng = np.random.Generator

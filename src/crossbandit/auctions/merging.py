@@ -33,10 +33,9 @@ def merge(bidders: Iterable[Bidder], base: Bidder | None = None) -> Bidder:
             "the very model that they all started from"
         )
     teacher = merged.engine.teacher
-    teacher.strategy.pool(
-        [(other.engine.teacher.strategy, merged.segments.all_numbers(other.segments.paths)) for other in relatives]
-    )
+    teacher.policy.merge([other.engine.teacher.policy for other in relatives])
     teacher.now["lessons"] = lessons
     teacher.now["ties_lose"] = np.mean([other.engine.teacher.now[0].ties_lose for other in relatives])
     merged.lineage, merged.segment_columns = lineage, bidders[0].segment_columns
+    merged.feature_columns = bidders[0].feature_columns
     return merged

@@ -25,6 +25,7 @@ def replay(
     price: Annotated[str, Option(help="The column of minimum bids to win.")] = "price",
     floor: Annotated[str | None, Option(help="The column of floors.  [default: floor, if there is one]")] = None,
     segment: Annotated[list[str] | None, Option(help="A column of segments. Repeatable, from coarse to fine.")] = None,
+    feature: Annotated[list[str] | None, Option(help="A column that describes the request. Repeatable.")] = None,
     ties: Annotated[str, Option(help="win or lose: what a bid equal to the price does.")] = "win",
     delay: Annotated[int, Option(help="Auctions that pass before an outcome comes.")] = 0,
     expire_after: Annotated[int | None, Option(help="Send no losses: bids expire after this many auctions.")] = None,
@@ -61,6 +62,7 @@ def replay(
             price=price,
             floor=floor,
             segments=segment or None,
+            features=feature or None,
             ties=ties,  # type: ignore[arg-type]
             delay=delay,
             expire_after=expire_after,

@@ -51,6 +51,7 @@ def replay(
     price: str = "price",
     floor: str | None = None,
     segments: Sequence[str] | None = None,
+    features: Sequence[str] | None = None,
     ties: Ties = "win",
     delay: int = 0,
     expire_after: int | None = None,
@@ -75,11 +76,12 @@ def replay(
     start = None if model is None else checkpoint.load_as(Bidder, model)
     tick = tick if tick is not None else start.tick if start else 0.01
     columns = listed(segments if segments is not None else start.segment_columns if start else ())
+    named_features = listed(features if features is not None else start.feature_columns if start else ())
     if start and start.settings["strategy"] not in names:
         raise InputError(f"the model is for the strategy {start.settings['strategy']}, which is not being replayed")
     if not names:
         raise InputError("name at least one strategy")
-    auctions = PriceLog(log, tick_of(tick), value, price, floor, columns).kept_if_short()
+    auctions = PriceLog(log, tick_of(tick), value, price, floor, columns, named_features).kept_if_short()
     policy, files = Hindsight(auctions, rules, tick_of(tick)), _files(log)
 
     def run_of(name: str, seed: int) -> _Run:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from crossbandit.auctions.bidder import Bidder
-from crossbandit.auctions.segments import Path
+from crossbandit.auctions.features.requests import Path
 
 RECENT = 10_000
 _BUSIEST = 20
@@ -33,14 +33,8 @@ class RecentBids:
 
 def recent_bids(bidder: Bidder) -> RecentBids:
     with bidder.lock:
-        ledger, paths = bidder.engine.ledger, bidder.segments.paths
+        ledger = bidder.engine.ledger
         issued, capacity = int(ledger.now[0].issued), len(ledger.entries)
-        slots = np.arange(max(issued - min(RECENT, capacity), 0), issued) % capacity
-        numbers, ticks, charges = (ledger.entries[field][slots] for field in ("segment", "value", "charge"))
-    values, won = bidder.engine.tick.money(ticks), ~np.isnan(charges)
-    present, counts = np.unique(numbers, return_counts=True)
-    segments = []
-    for number in present[np.argsort(-counts, kind="stable")[:_BUSIEST]]:
-        own = np.flatnonzero(numbers == number)
-        segments.append(Traffic(paths[number], len(own), int(won[own].sum()), float(np.median(values[own]))))
-    return RecentBids(np.quantile(values, [0.1, 0.5, 0.9]).tolist() if issued else [], segments)
+        ticks = ledger.entries["value"][np.arange(max(issued - min(RECENT, capacity), 0), issued) % capacity]
+    values = bidder.engine.tick.money(ticks)
+    return RecentBids(np.quantile(values, [0.1, 0.5, 0.9]).tolist() if issued else [], [])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbandit.auctions.segments import path_of
+from crossbandit.auctions.features.requests import path_of
 from crossbandit.errors import InputError
 from crossbandit.files import PathLike
 from crossbandit.service import journal as journals

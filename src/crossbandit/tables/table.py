@@ -19,10 +19,10 @@ from crossbandit.tables.sources import Source, open_parts, reading
 
 @dataclass(frozen=True)
 class Column:
-    """A column to read. Text may always be empty."""
+    """A column to read. Text and features may always be empty."""
 
     name: str
-    kind: Literal["money", "flag", "text"] = "money"
+    kind: Literal["money", "flag", "text", "feature"] = "money"
     may_be_empty: bool = False
 
 
@@ -34,6 +34,7 @@ class Batch:
         self._money: dict[str, NDArray[np.float64]] = {}
         self._flags: dict[str, NDArray[np.int8]] = {}
         self._texts: dict[str, Text] = {}
+        self._features: dict[str, pa.Array] = {}
         self.originals: list[tuple[str, pa.Array]] | None = None  # every column, if read with keep_all
 
     def __len__(self) -> int:
@@ -50,6 +51,10 @@ class Batch:
     def text(self, name: str) -> Text:
         return self._texts[key(name)]
 
+    def feature(self, name: str) -> pa.Array:
+        """Numbers or text, as the source holds them."""
+        return self._features[key(name)]
+
     def where(self, index: int) -> str:
         """The file and row of this batch's row `index`, as a spreadsheet would number it."""
         return self._part.where(int(self._rows[index]))
@@ -59,6 +64,8 @@ class Batch:
             self._money[key(column.name)] = amounts.read(cells, column.may_be_empty)
         elif column.kind == "flag":
             self._flags[key(column.name)] = read_flags(cells, column.may_be_empty)
+        elif column.kind == "feature":
+            self._features[key(column.name)] = cells.array
         else:
             self._texts[key(column.name)] = read_text(cells)
 

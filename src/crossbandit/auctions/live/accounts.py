@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
+from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.live.pending import BASELINE, NO_TRIAL, OURS
-from crossbandit.auctions.policies.base import Floats
 
 AUCTIONS, SURPLUS, SQUARES = range(3)
 

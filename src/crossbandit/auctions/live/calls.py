@@ -8,21 +8,27 @@ from typing import Any
 import numpy as np
 
 from crossbandit import _jit
+from crossbandit.auctions.arrays import Floats, Whole
+from crossbandit.auctions.features.keys import REFUSED, Keys, Request, count_keys
+from crossbandit.auctions.features.requests import read
 from crossbandit.auctions.live.engine import BAD_MONEY, BUSY, NEVER_ISSUED, Engine
 from crossbandit.auctions.live.pending import LOGGED, LOST, NOTHING, WON
-from crossbandit.auctions.policies.base import Floats, Whole
 
-_FLOATS, _WHOLE = np.zeros(0), np.zeros(0, np.int64)
+_FLOATS, _WHOLE, _KEYS = np.zeros(0), np.zeros(0, np.int64), np.zeros((0, 0), np.int64)
 
 
 def _bid(
-    engine: Engine, value: float, floor: float, segment: int, baseline: float, sent: float, clock: float
+    engine: Engine, value: float, floor: float, packed: bytes, baseline: float, sent: float, clock: float
 ) -> tuple[int, float]:
     if engine.closed[0]:
         return BUSY, math.nan
     if not (engine.tick.holds(value) and engine.tick.holds(floor)):
         return BAD_MONEY, math.nan
-    return engine.bid(value, floor, segment, baseline, sent, clock)
+    scratch = engine.scratch
+    count, _ = read(packed, 0, scratch)
+    if count == REFUSED:
+        return BAD_MONEY, math.nan
+    return engine.bid(value, floor, scratch[:count], baseline, sent, clock)
 
 
 def _observe(engine: Engine, bid_id: int, result: int, minimum: float, price: float, clock: float) -> int:
@@ -39,7 +45,7 @@ def _bid_many(
     engine: Engine,
     values: Floats,
     floors: Floats,
-    segments: Whole,
+    keys: Keys,
     baselines: Floats,
     sent: Floats,
     clock: float,
@@ -47,7 +53,9 @@ def _bid_many(
     prices: Floats,
 ) -> None:
     for row in range(len(values)):
-        ids[row], prices[row] = engine.bid(values[row], floors[row], segments[row], baselines[row], sent[row], clock)
+        ids[row], prices[row] = engine.bid(
+            values[row], floors[row], keys[row, : count_keys(keys[row])], baselines[row], sent[row], clock
+        )
 
 
 def _observe_many(
@@ -65,7 +73,7 @@ def _observe_many(
 
 
 def _learn_many(
-    engine: Engine, values: Floats, floors: Floats, segments: Whole, prices: Floats, won: Whole, minimums: Floats
+    engine: Engine, values: Floats, floors: Floats, keys: Keys, prices: Floats, won: Whole, minimums: Floats
 ) -> None:
     """Teach outcomes of bids that others made, as `observe` would, but with no ledger and no books.
 
@@ -74,17 +82,24 @@ def _learn_many(
     tick, entry, note = engine.tick, engine.ledger.loose[0], engine.ledger.draft
     for row in range(len(values)):
         entry.price = int(tick.ticks(prices[row]) + 0.5)
-        entry.value, entry.floor, entry.segment = tick.ticks(values[row]), tick.at_least(floors[row]), segments[row]
+        entry.value, entry.floor = tick.ticks(values[row]), tick.at_least(floors[row])
         entry.taught, entry.side = NOTHING, LOGGED
         engine.ledger.clear_draft()
-        engine.teacher.teach(entry, note, WON if won[row] else LOST, tick.ticks(minimums[row]))
+        engine.teacher.teach(
+            entry, keys[row, : count_keys(keys[row])], note, WON if won[row] else LOST, tick.ticks(minimums[row])
+        )
 
 
-def _chances(engine: Engine, values: Floats, segments: Whole, prices: Floats, chances: Floats) -> None:
+def _chances(engine: Engine, values: Floats, floors: Floats, keys: Keys, prices: Floats, chances: Floats) -> None:
     tick, teacher = engine.tick, engine.teacher
     for row in range(len(values)):
         bid = max(math.floor(tick.ticks(prices[row])) - teacher.tie_step(), 0)
-        chances[row] = teacher.strategy.chance(segments[row], tick.ticks(values[row]), bid)
+        request = Request(
+            tick.ticks(values[row]),
+            max(tick.at_least(floors[row]) - teacher.tie_step(), 0),
+            keys[row, : count_keys(keys[row])],
+        )
+        chances[row] = teacher.policy.win_probability(request, bid)
 
 
 class Calls:
@@ -95,7 +110,7 @@ class Calls:
 
     @cached_property
     def bid(self) -> Callable[..., tuple[int, float]]:
-        return _jit.bind(_bid, self.engine, 0.0, 0.0, 0, 0.0, 0.0, 0.0)
+        return _jit.bind(_bid, self.engine, 0.0, 0.0, b"", 0.0, 0.0, 0.0)
 
     @cached_property
     def observe(self) -> Callable[..., int]:
@@ -108,7 +123,7 @@ class Calls:
     @cached_property
     def bid_many(self) -> Callable[..., Any]:
         return _jit.bind(
-            _bid_many, self.engine, _FLOATS, _FLOATS, _WHOLE, _FLOATS, _FLOATS, 0.0, _WHOLE, _FLOATS, nogil=True
+            _bid_many, self.engine, _FLOATS, _FLOATS, _KEYS, _FLOATS, _FLOATS, 0.0, _WHOLE, _FLOATS, nogil=True
         )
 
     @cached_property
@@ -117,8 +132,8 @@ class Calls:
 
     @cached_property
     def learn_many(self) -> Callable[..., Any]:
-        return _jit.bind(_learn_many, self.engine, _FLOATS, _FLOATS, _WHOLE, _FLOATS, _WHOLE, _FLOATS, nogil=True)
+        return _jit.bind(_learn_many, self.engine, _FLOATS, _FLOATS, _KEYS, _FLOATS, _WHOLE, _FLOATS, nogil=True)
 
     @cached_property
     def chances(self) -> Callable[..., Any]:
-        return _jit.bind(_chances, self.engine, _FLOATS, _WHOLE, _FLOATS, _FLOATS, nogil=True)
+        return _jit.bind(_chances, self.engine, _FLOATS, _FLOATS, _KEYS, _FLOATS, _FLOATS, nogil=True)

@@ -9,6 +9,8 @@ import numpy as np
 
 from crossbandit import checkpoint, draws
 from crossbandit.auctions import policies
+from crossbandit.auctions.features.keys import MOST_KEYS
+from crossbandit.auctions.formats import format_of
 from crossbandit.auctions.lineage import Lineage
 from crossbandit.auctions.live.accounts import SURPLUS, Stats, books
 from crossbandit.auctions.live.calls import Calls
@@ -17,7 +19,6 @@ from crossbandit.auctions.live.exchanges import teacher
 from crossbandit.auctions.live.lock import Gate
 from crossbandit.auctions.live.pacing import Budget, pacer
 from crossbandit.auctions.live.pending import NO_TRIAL, ledger
-from crossbandit.auctions.segments import Segments
 from crossbandit.auctions.ticks import tick_of
 from crossbandit.checks import is_number, positive, whole_number
 from crossbandit.errors import InputError
@@ -41,9 +42,8 @@ class BidderCore(checkpoint.Saveable):
         max_segments: int = 250_000,
         **options: Any,
     ) -> None:
-        self.segments = Segments(whole_number("max_segments", max_segments, least=0, most=10**7))
-        size, parents = tick_of(tick), self.segments.parents
-        chosen = policies.build(strategy, options, size, parents, seed)
+        size, room = tick_of(tick), whole_number("max_segments", max_segments, least=0, most=10**7)
+        chosen = policies.build(strategy, options, size, format_of("first-price"), room, seed)
         self.lock = Gate()
         self.engine = Engine(
             closed=self.lock.closed,
@@ -53,6 +53,7 @@ class BidderCore(checkpoint.Saveable):
             ledger=ledger(whole_number("max_pending", max_pending, most=10**8), chosen.note_width()),
             books=books(positive("price_per", price_per)),
             pacer=pacer(budget, 0.0),
+            scratch=np.zeros(MOST_KEYS, np.int64),
             **_terms(expire_after, silence, holdout),
         )
         self._options = options
@@ -61,6 +62,7 @@ class BidderCore(checkpoint.Saveable):
         self.tick, self.budget = float(size.money(1)), budget
         self.settings = _plain(given | options)
         self.segment_columns: list[str] = []  # of the log that it was fitted on, if any
+        self.feature_columns: list[str] = []
         self.lineage = Lineage()
         self._clock_offset = 0.0
         self._connect()
@@ -68,7 +70,6 @@ class BidderCore(checkpoint.Saveable):
     def _connect(self) -> None:
         """After any change of engine. The first bid and the first outcome each open their shortcut."""
         self.calls = Calls(self.engine)
-        self._numbers = self.segments.numbers
         self._bid: Callable[..., tuple[int, float]] = lambda *request: (BUSY, math.nan)
         self._observe: Callable[..., int] = lambda *outcome: BUSY
 
@@ -82,7 +83,7 @@ class BidderCore(checkpoint.Saveable):
                 bids=int(engine.ledger.now[0].issued),
                 surplus=float(engine.books.sides[:, SURPLUS].sum()),
                 budget_left=None if self.budget is None else engine.pacer.left(totals["spend"]),
-                segments=len(self.segments.paths) - 1,
+                segments=engine.teacher.policy.census().segments,
                 ties_lose=bool(engine.teacher.tie_step()),
                 gain=engine.books.gain(),
             )
@@ -122,25 +123,24 @@ class BidderCore(checkpoint.Saveable):
             theirs = model.kind if isinstance(model, BidderCore) else type(model).__name__
             raise InputError(f"the model is {theirs}, but this bidder is {self.kind}")
         with model.lock:
-            paths, lineage = list(model.segments.paths), model.lineage.forked(model.lessons)
-            learned = _copied(model.engine.teacher.in_use())
-        segments = Segments(self.settings["max_segments"])
-        if len(paths) > len(segments.parents):
-            raise InputError(f"the model has {len(paths) - 1:,} segments, which is more than max_segments")
-        segments.all_numbers(paths)
-        taught = teacher(
-            policies.build(
-                self.settings["strategy"], self._options, self.engine.tick, segments.parents, self.settings["seed"]
-            )
+            lineage, learned = model.lineage.forked(model.lessons), model.engine.teacher.policy.dump()
+            ties = model.engine.teacher.now.copy()
+        settings, tick = self.settings, self.engine.tick
+        fresh = policies.build(
+            settings["strategy"],
+            self._options,
+            tick,
+            format_of("first-price"),
+            settings["max_segments"],
+            settings["seed"],
         )
-        checkpoint.fill(taught, learned, short=True)
+        taught = teacher(fresh.restored(*learned))
+        taught.now[:] = ties
 
         def swap() -> None:
             with self.lock:
-                held = self.engine.ledger.in_use().entries
-                held["segment"] = segments.all_numbers(self.segments.paths)[held["segment"]]
-                self.engine = self.engine._replace(teacher=taught)
-                self.segments, self.lineage, self.segment_columns = segments, lineage, model.segment_columns
+                self.engine, self.lineage = self.engine._replace(teacher=taught), lineage
+                self.segment_columns, self.feature_columns = model.segment_columns, model.feature_columns
                 self._connect()
 
         return swap
@@ -168,22 +168,29 @@ class BidderCore(checkpoint.Saveable):
 
     def _dump(self) -> tuple[dict[str, Any], checkpoint.Arrays]:
         with self.lock:
+            hyperparameters, learned = self.engine.teacher.policy.dump()
             return {
                 "bidder": self.settings | {"tick": self.tick},
                 "budget": self.budget and asdict(self.budget),
-                "segments": list(self.segments.paths),
+                "policy": hyperparameters,
+                "feature_columns": self.feature_columns,
                 "segment_columns": self.segment_columns,
                 "lineage": self.lineage.forked(self.lessons).past,
                 "clock_offset": self._clock_offset,
-            }, _copied(self.engine.in_use())
+            }, {**_copied(self.engine.in_use()), **{f"policy.{name}": array for name, array in learned.items()}}
 
     @classmethod
     def _restore(cls, settings: dict[str, Any], arrays: checkpoint.Arrays) -> Self:
         bidder = cls(**settings["bidder"], budget=settings["budget"] and Budget(**settings["budget"]))
-        bidder.segments.all_numbers(settings["segments"])
-        checkpoint.fill(bidder.engine, arrays, short=True)
-        bidder.engine.ledger.check(len(bidder.segments.paths))
-        bidder.engine.teacher.strategy.check(bidder.engine.ledger.in_use().notes)
+        engine = bidder.engine
+        learned = {name.removeprefix("policy."): array for name, array in arrays.items() if name.startswith("policy.")}
+        policy = engine.teacher.policy.restored(settings["policy"], learned)
+        checkpoint.fill(engine._replace(teacher=engine.teacher._replace(policy=None)), arrays, short=True)  # type: ignore[arg-type]
+        bidder.engine = engine._replace(teacher=engine.teacher._replace(policy=policy))
+        bidder._connect()
+        bidder.engine.ledger.check()
+        policy.check_notes(bidder.engine.ledger.in_use().notes)
+        bidder.feature_columns = settings["feature_columns"]
         bidder.engine.ledger.begin_life()
         bidder.segment_columns, bidder._clock_offset = settings["segment_columns"], float(settings["clock_offset"])
         bidder.lineage = Lineage(settings["lineage"], bidder.lessons)

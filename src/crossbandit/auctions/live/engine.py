@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 from numpy.typing import NDArray
 
 from crossbandit import _jit, draws
+from crossbandit.auctions.features.keys import Keys, Request
 from crossbandit.auctions.live.accounts import Books
 from crossbandit.auctions.live.exchanges import Teacher, contradicts
 from crossbandit.auctions.live.pacing import Pacer
@@ -21,7 +22,7 @@ from crossbandit.auctions.live.pending import (
     Ledger,
     awaited,
 )
-from crossbandit.auctions.policies.base import NO_BID, Request
+from crossbandit.auctions.policies.base import NO_BID, Choice
 from crossbandit.auctions.ticks import Tick
 
 STATUSES = ("applied", "duplicate", "corrected", "expired")
@@ -42,9 +43,10 @@ class Engine(NamedTuple):
     ledger: Ledger
     books: Books
     pacer: Pacer
+    scratch: Keys
 
     def bid(
-        self, value: float, floor: float, segment: int, baseline: float, sent: float, clock: float
+        self, value: float, floor: float, keys: Keys, baseline: float, sent: float, clock: float
     ) -> tuple[int, float]:
         """The id and price of a bid, or NO_ID. `baseline` and `sent` are as in `Bidder.bid`, or NaN."""
         tick, ledger, totals = self.tick, self.ledger, self.books.totals[0]
@@ -62,7 +64,7 @@ class Engine(NamedTuple):
         if side == BASELINE:
             price = min(tick.at_most(baseline), most)
         else:
-            price = self.choose(segment, value_ticks, worth, least, min(most, math.ceil(worth) - 1), draw)
+            price = self.choose(keys, value_ticks, worth, least, min(most, math.ceil(worth) - 1), draw)
         if price < max(least, 1) or (paced and not self.pacer.admits(tick.money(price) / self.books.price_per, totals)):
             price = 0
         if not math.isnan(sent) and tick.at_most(sent) != price:
@@ -70,30 +72,35 @@ class Engine(NamedTuple):
             ledger.clear_draft()
         if not price:
             return NO_ID, math.nan
-        return self.issue(value_ticks, least, segment, side, price), tick.money(price)
+        return self.issue(value_ticks, least, keys, side, price), tick.money(price)
 
-    def issue(self, value: float, floor: int, segment: int, side: int, price: int) -> int:
+    def issue(self, value: float, floor: int, keys: Keys, side: int, price: int) -> int:
         ledger, serial = self.ledger, self.ledger.now[0].issued
         if serial - ledger.now[0].oldest == ledger.capacity:
             self.push_out()
         slot = ledger.slot(serial)
         entry = ledger.entries[slot]
         entry.time, entry.value, entry.price, entry.floor = self.books.totals[0].clock, value, price, floor
-        entry.segment, entry.side, entry.heard, entry.taught = segment, side, NOTHING, NOTHING
+        entry.side, entry.heard, entry.taught = side, NOTHING, NOTHING
         entry.minimum, entry.charge, entry.billed = math.nan, math.nan, False
         for index in range(len(ledger.draft)):
             ledger.notes[slot, index] = ledger.draft[index]
+        entry.first_key, entry.key_count = ledger.now[0].keys, len(keys)
+        for index in range(len(keys)):
+            ledger.keys[(entry.first_key + index) & (len(ledger.keys) - 1)] = keys[index]
+        ledger.now[0].keys += len(keys)
         ledger.now[0].issued += 1
         ledger.mark_booked(serial, False)
         self.books.reserve(self.tick.money(price))
         return ledger.id_of(serial)
 
-    def choose(self, segment: int, value: float, worth: float, least: int, most: int, draw: float) -> int:
-        step, least = self.teacher.tie_step(), max(least, 1)
+    def choose(self, keys: Keys, value: float, worth: float, least: int, most: int, draw: float) -> int:
+        step = self.teacher.tie_step()
+        request, least = Request(value, max(least - step, 0), keys), max(least, 1)
         if least > most:
             return NO_BID
-        request = Request(segment, value, worth - step, least - step, most - step, draw)
-        price = self.teacher.strategy.price(request, self.ledger.draft)
+        choice = Choice(worth - step, least - step, most - step, draw)
+        price, _ = self.teacher.policy.price(request, choice, self.ledger.draft)
         return NO_BID if price == NO_BID else price + step
 
     def refusal(self, bid_id: int, result: int, minimum: float) -> int:
@@ -133,7 +140,13 @@ class Engine(NamedTuple):
         self.hear(entry, result)
         lesson = NOTHING if result == VOID else result
         if lesson != entry.taught or (lesson != NOTHING and not math.isnan(minimum)):
-            self.teacher.teach(entry, ledger.notes[slot], lesson, math.nan if result == VOID else minimum)
+            self.teacher.teach(
+                entry,
+                ledger.request_keys[: ledger.load_keys(entry)],
+                ledger.notes[slot],
+                lesson,
+                math.nan if result == VOID else minimum,
+            )
         if result == WON and status == APPLIED:
             self.note_win(serial)
         elif result == LOST:
@@ -152,11 +165,16 @@ class Engine(NamedTuple):
         self.book(serial, charge)
         entry.billed = True
         if entry.heard != EXPIRED and entry.taught != WON:
-            self.teacher.teach(entry, ledger.notes[slot], WON, math.nan)
+            self.teacher.teach(entry, ledger.request_keys[: ledger.load_keys(entry)], ledger.notes[slot], WON, math.nan)
         return status
 
     def in_use(self) -> Self:
-        return self._replace(closed=self.closed[:0], teacher=self.teacher.in_use(), ledger=self.ledger.in_use())
+        return self._replace(
+            closed=self.closed[:0],
+            scratch=self.scratch[:0],
+            teacher=self.teacher._replace(policy=None),  # type: ignore[arg-type]
+            ledger=self.ledger.in_use(),
+        )
 
     def hear(self, entry: Any, news: int) -> None:
         if awaited(entry):
@@ -219,7 +237,9 @@ class Engine(NamedTuple):
                 self.books.totals[0].expired += 1
                 self.hear(entry, EXPIRED)
                 if self.silence_is_loss and entry.taught == NOTHING:
-                    self.teacher.teach(entry, ledger.notes[slot], LOST, math.nan)
+                    self.teacher.teach(
+                        entry, ledger.request_keys[: ledger.load_keys(entry)], ledger.notes[slot], LOST, math.nan
+                    )
             now.oldest += 1
 
     @_jit.outline
@@ -228,7 +248,13 @@ class Engine(NamedTuple):
         for serial in range(max(now.presumed, now.oldest), min(now.overdue, now.issued)):
             entry = ledger.entries[ledger.slot(serial)]
             if entry.heard == NOTHING and entry.taught == NOTHING:
-                self.teacher.teach(entry, ledger.notes[ledger.slot(serial)], LOST, math.nan)
+                self.teacher.teach(
+                    entry,
+                    ledger.request_keys[: ledger.load_keys(entry)],
+                    ledger.notes[ledger.slot(serial)],
+                    LOST,
+                    math.nan,
+                )
                 now.silence += 0.01 * (1 - now.silence)
         now.presumed = now.overdue
 

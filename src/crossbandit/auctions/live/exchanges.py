@@ -4,13 +4,16 @@ Where ties lose, every bid is made a tick higher and read a tick lower, so no st
 """
 
 import math
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
 from crossbandit import _jit
+from crossbandit.auctions.arrays import Floats
+from crossbandit.auctions.features.keys import Keys, Request
+from crossbandit.auctions.formats import UNBOUNDED, Observation
 from crossbandit.auctions.live.pending import LOGGED, NOTHING, WON
-from crossbandit.auctions.policies.base import NEVER, Floats, Outcome, Strategy
+from crossbandit.auctions.policies.base import Policy
 
 _SURE = 20.0
 
@@ -23,7 +26,7 @@ def contradicts(price: float, won: bool, minimum: float) -> bool:
 
 @_jit.state
 class Teacher(NamedTuple):
-    strategy: Strategy
+    policy: Policy
     now: NDArray[Any]  # one record: a count of `lessons`, the evidence that `ties_lose`, and what weighs it
 
     def tie_step(self) -> int:
@@ -42,7 +45,7 @@ class Teacher(NamedTuple):
         now.ties_lose = min(max(now.ties_lose + evidence, -_SURE / 10), _SURE)
 
     @_jit.outline
-    def teach(self, entry: Any, note: Floats, result: int, minimum: float) -> None:
+    def teach(self, entry: Any, keys: Keys, note: Floats, result: int, minimum: float) -> None:
         """Replace whatever a ledger entry has taught with `result`: WON, LOST or NOTHING."""
         for undo in (True, False):  # a loop, so that the strategy's code is compiled in once
             if not undo:
@@ -51,20 +54,18 @@ class Teacher(NamedTuple):
                     self.weigh_tie(entry, result == WON, minimum)
                 entry.taught, entry.minimum, entry.tie_step = result, minimum, self.tie_step()
             if entry.taught != NOTHING:
-                self.strategy.learn(_outcome(entry), note, undo)
-
-    def in_use(self) -> Self:
-        return self._replace(strategy=self.strategy.in_use())
+                request = Request(entry.value, max(entry.floor - entry.tie_step, 0), keys)
+                self.policy.update(request, _outcome(entry), note, undo)
 
 
-def teacher(strategy: Strategy) -> Teacher:
-    return Teacher(strategy, _jit.record(whole="lessons", real="ties_lose last_minimum win_rate"))
+def teacher(policy: Policy) -> Teacher:
+    return Teacher(policy, _jit.record(whole="lessons", real="ties_lose last_minimum win_rate"))
 
 
 @_jit.inline
-def _outcome(entry: Any) -> Outcome:
+def _outcome(entry: Any) -> Observation:
     won, bid = entry.taught == WON, max(entry.price - entry.tie_step, 0)
-    above, at_most = (-1, bid) if won else (bid, NEVER)
+    above, at_most = (-1, bid) if won else (bid, UNBOUNDED)
     if won and entry.minimum <= entry.floor:
         # The floor hides how far below it the rivals were.
         at_most = min(max(entry.floor - entry.tie_step, 0), bid)
@@ -72,4 +73,4 @@ def _outcome(entry: Any) -> Outcome:
         minimum = math.floor(entry.minimum) if entry.tie_step else math.ceil(entry.minimum)
         at_most = min(max(minimum, above + 1), at_most)
         above = at_most - 1
-    return Outcome(int(entry.segment), entry.value, bid, above, at_most, entry.side == LOGGED)
+    return Observation(above, at_most, bid, won, entry.side == LOGGED)

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
-from crossbandit.auctions.policies.base import Floats
+from crossbandit.auctions.arrays import Floats
+from crossbandit.auctions.features.keys import MOST_KEYS, Keys
 
 NOTHING, LOST, WON, VOID, EXPIRED = range(5)  # what has been heard of a bid; the first three are also what was taught
 NO_TRIAL, OURS, BASELINE, LOGGED = range(4)  # a bid's side in the comparison with the caller's; or it is from a log
@@ -26,8 +27,8 @@ ENTRY = np.dtype(
         np.record,
         [
             *((name, np.float64) for name in ("time", "value", "minimum", "charge")),
-            *((name, np.int64) for name in ("price", "floor")),
-            ("segment", np.int32),
+            *((name, np.int64) for name in ("price", "floor", "first_key")),
+            ("key_count", np.int32),
             *((name, np.int8) for name in ("heard", "taught", "side", "tie_step", "billed", "overran")),
         ],
     ),
@@ -47,6 +48,8 @@ class Ledger(NamedTuple):
     now: NDArray[Any]  # one record: see `ledger`
     entries: NDArray[Any]  # the capacity, rounded up to a power of two
     notes: Floats  # the strategy's, for each entry
+    keys: Keys  # a ring of the bids' features
+    request_keys: Keys  # those of the request at hand
     loose: NDArray[Any]  # one entry, for a bid that another bidder made
     draft: Floats  # the note of a bid that may yet not be made
     booked: NDArray[np.uint8]  # a bit for each bid, which outlasts its entry
@@ -54,6 +57,11 @@ class Ledger(NamedTuple):
 
     def slot(self, serial: int) -> int:
         return serial & (len(self.entries) - 1)
+
+    def load_keys(self, entry: Any) -> int:
+        for index in range(entry.key_count):
+            self.request_keys[index] = self.keys[(entry.first_key + index) & (len(self.keys) - 1)]
+        return int(entry.key_count)
 
     def clear_draft(self) -> None:
         for index in range(len(self.draft)):
@@ -96,13 +104,17 @@ class Ledger(NamedTuple):
     def in_use(self) -> Self:
         issued = self.now[0].issued
         return self._replace(
-            entries=self.entries[:issued], notes=self.notes[:issued], booked=self.booked[: issued // 8 + 1]
+            entries=self.entries[:issued],
+            notes=self.notes[:issued],
+            booked=self.booked[: issued // 8 + 1],
+            keys=self.keys[: self.now[0].keys],
+            request_keys=self.keys[:0],
         )
 
-    def check(self, segments: int) -> None:
+    def check(self) -> None:
         now, held = self.now[0], self.in_use().entries
         in_range = 1 <= now.lives <= _LIVES and 0 <= now.oldest <= now.issued <= now.oldest + self.capacity
-        if not (in_range and ((held["segment"] >= 0) & (held["segment"] < segments)).all()):
+        if not (in_range and ((held["key_count"] >= 0) & (held["key_count"] <= MOST_KEYS)).all()):
             raise ValueError("the ledger is out of range")
         if not ((held["price"] >= 0) & (held["side"] >= 0) & (held["side"] <= BASELINE) & ~(held["minimum"] < 0)).all():
             raise ValueError("a bid is out of range")
@@ -112,7 +124,7 @@ def ledger(capacity: int, note_width: int) -> Ledger:
     # Bids before `oldest` are past expiry. Silent bids before `overdue` are presumed lost, and `presumed` is how far
     # that has been carried out. `latest_win` is a serial, and `lateness` is how far behind it wins come on average.
     # `age` is how many bids are made, on average, before a win comes, and `silence` the part of losses only presumed.
-    now = _jit.record(whole="issued oldest overdue presumed latest_win lives", real="lateness age silence")
+    now = _jit.record(whole="issued oldest overdue presumed latest_win lives keys", real="lateness age silence")
     slots = 1 << (capacity - 1).bit_length()
     booked = np.zeros(max(slots * _BOOKED_SPAN // 8, 1024), np.uint8)
     made = Ledger(
@@ -120,6 +132,8 @@ def ledger(capacity: int, note_width: int) -> Ledger:
         now,
         np.zeros(slots, ENTRY),
         np.zeros((slots, note_width)),
+        np.zeros(max(16 * slots, 512 * min(slots, 8192)), np.int64),
+        np.zeros(MOST_KEYS, np.int64),
         np.zeros(1, ENTRY),
         np.zeros(note_width),
         booked,

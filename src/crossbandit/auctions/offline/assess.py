@@ -61,7 +61,7 @@ def assess(
                 backtest = Backtest(Frozen(bidder), total - earlier, tie_rule(counts, bidder.stats().ties_lose))
             backtest.add(rows[cut:])
             teach(bidder, rows[cut:])
-        sample.add(rows, bidder.segments)
+        sample.add(rows)
         done += len(rows)
         progress(done, total)
     if backtest is None:

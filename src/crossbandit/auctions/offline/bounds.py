@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.offline.logs import Counts, Mask, Outcomes
-from crossbandit.auctions.policies.base import Floats
 
 TieRule = Literal["win", "lose", "either"]
 

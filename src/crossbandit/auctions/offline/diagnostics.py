@@ -1,14 +1,14 @@
 """What a model has learned of a log's largest segments, and at which bids the log gave it nothing to go on."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 
 import numpy as np
 
+from crossbandit.auctions.arrays import Floats
+from crossbandit.auctions.features.requests import Path
 from crossbandit.auctions.offline.bounds import TieRule, settled
 from crossbandit.auctions.offline.logs import Mask, Outcomes
 from crossbandit.auctions.offline.suggesting import Frozen
-from crossbandit.auctions.policies.base import Floats
-from crossbandit.auctions.segments import Path, Segments
 
 _SAMPLED, _SEGMENTS, _BANDS, _RANGES = 100_000, 4, 18, 40
 _SETTLED = 0.95  # the fraction of auctions whose outcomes must settle a bid that nobody made, for it to be known
@@ -45,21 +45,14 @@ class Sample:
         self._chance, self._rng = _SAMPLED / rows, np.random.default_rng(0)
         self._parts: list[Outcomes] = []
 
-    def add(self, rows: Outcomes, segments: Segments) -> None:
-        rows = rows[np.flatnonzero(self._rng.random(len(rows)) < self._chance)]
-        codes, spread = np.unique(rows.codes, return_inverse=True)
-        numbers = segments.all_numbers(rows.paths[code] for code in codes.tolist())
-        self._parts.append(replace(rows, codes=numbers[spread], paths=[]))
+    def add(self, rows: Outcomes) -> None:
+        self._parts.append(rows[np.flatnonzero(self._rng.random(len(rows)) < self._chance)])
 
     def portraits(self, model: Frozen, ties: TieRule) -> list[Portrait]:
-        """Of the whole market, and then of the largest segments."""
-        names = [field.name for field in fields(Outcomes)[:-1]]
-        columns = {name: np.concatenate([getattr(part, name) for part in self._parts]) for name in names}
-        rows = Outcomes(**columns, paths=model.bidder.segments.paths)
-        sizes = np.bincount(rows.codes)
-        largest = [number for number in np.argsort(-sizes, kind="stable").tolist() if number and sizes[number]]
-        chosen = [(0, rows), *((number, rows[rows.codes == number]) for number in largest[:_SEGMENTS])]
-        return [_portrait(model, number, own, len(own) / len(rows), ties) for number, own in chosen]
+        """Of the whole market."""
+        names = [field.name for field in fields(Outcomes)]
+        rows = Outcomes(**{name: np.concatenate([getattr(part, name) for part in self._parts]) for name in names})
+        return [_portrait(model, 0, rows, 1.0, ties)]
 
 
 def _portrait(model: Frozen, segment: int, rows: Outcomes, share: float, ties: TieRule) -> Portrait:
@@ -69,9 +62,9 @@ def _portrait(model: Frozen, segment: int, rows: Outcomes, share: float, ties: T
     numbers = np.where(rows.values <= most, np.searchsorted(edges[:-1], rows.values, side="right"), 0)
     bands = [_band(model, segment, rows[numbers == number], ties) for number in np.unique(numbers[numbers > 0])]
     values, money = np.linspace(least, most, 300), model.bidder.engine.tick.money
-    suggested = model.bids(values, np.zeros(len(values)), np.full(len(values), segment))
+    suggested = model.bids(values, np.zeros(len(values)), np.zeros((len(values), 0), np.int64))
     logged = np.column_stack([rows.values, rows.bids])[:: len(rows) // 1500 + 1]
-    return Portrait(rows.paths[segment], share, bands, money(values), money(suggested), money(logged))
+    return Portrait((), share, bands, money(values), money(suggested), money(logged))
 
 
 def _band(model: Frozen, segment: int, rows: Outcomes, ties: TieRule) -> Band:
@@ -84,9 +77,11 @@ def _band(model: Frozen, segment: int, rows: Outcomes, ties: TieRule) -> Band:
         most=money(float(rows.values.max())),
         value=money(value),
         logged=money(float(np.median(made))) if len(made) else np.nan,
-        suggested=money(float(model.bids(np.array([value]), np.zeros(1), np.array([segment]))[0])),
+        suggested=money(float(model.bids(np.array([value]), np.zeros(1), np.zeros((1, 0), np.int64))[0])),
         prices=money(prices),
-        chances=model.chances(np.full(len(prices), value), np.full(len(prices), segment), prices),
+        chances=model.chances(
+            np.full(len(prices), value), np.zeros(len(prices)), np.zeros((len(prices), 0), np.int64), prices
+        ),
         silent=[(low, high) for low, high in money(edges[runs]).reshape(-1, 2).tolist()],
     )
 

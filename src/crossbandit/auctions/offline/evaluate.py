@@ -7,10 +7,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.offline.bounds import TieRule, logged_surplus, row_bounds
 from crossbandit.auctions.offline.logs import Outcomes
 from crossbandit.auctions.offline.suggesting import Frozen
-from crossbandit.auctions.policies.base import Floats
 from crossbandit.auctions.replay.metrics import STEPS, paired_interval
 
 FEWEST_ROWS = 200  # for a bootstrap to mean anything
@@ -59,9 +59,10 @@ class Backtest:
         self._sums: defaultdict[str, float] = defaultdict(float)
 
     def add(self, rows: Outcomes) -> None:
-        segments = self._model.numbers(rows.paths)[rows.codes]
-        bids = self._model.bids(rows.values, rows.floors, segments)
-        ours, theirs = (self._model.chances(rows.values, segments, made) for made in (bids, rows.whole_bids()))
+        bids = self._model.bids(rows.values, rows.floors, rows.keys)
+        ours, theirs = (
+            self._model.chances(rows.values, rows.floors, rows.keys, made) for made in (bids, rows.whole_bids())
+        )
         low, high, wins, loses = row_bounds(rows, bids, self._ties)
         steps = np.minimum((self._done + np.arange(len(rows))) * STEPS // self._auctions, STEPS - 1)
         self._steps += [np.bincount(steps, weights, STEPS) for weights in (low, high, None)]

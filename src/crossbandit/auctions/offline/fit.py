@@ -20,6 +20,7 @@ def fit(
     min_to_win: str | None = None,
     floor: str | None = None,
     segments: Sequence[str] = (),
+    features: Sequence[str] = (),
     skip_contradictions: bool = False,
     seed: int = 0,
 ) -> Bidder:
@@ -39,6 +40,7 @@ def fit(
         min_to_win=min_to_win,
         floor=floor,
         segments=segments,
+        features=features,
         skip_contradictions=skip_contradictions,
     )
     bidder = pupil(own, seed)
@@ -51,7 +53,7 @@ def fit(
 
 def pupil(log: OwnLog, seed: int) -> Bidder:
     bidder = Bidder(log.tick.money(1), seed=seed)
-    bidder.segment_columns = log.segments
+    bidder.segment_columns, bidder.feature_columns = log.segments, log.features
     return bidder
 
 
@@ -63,5 +65,4 @@ def teach(bidder: Bidder, rows: Outcomes) -> None:
         bidder.engine.tick.money, (rows.values, rows.floors, rows.whole_bids(), rows.minimums)
     )
     with bidder.lock:
-        segments = bidder.segments.all_numbers(rows.paths)[rows.codes]
-        bidder.calls.learn_many(values, floors, segments, bids, rows.won.astype(np.int64), minimums)
+        bidder.calls.learn_many(values, floors, rows.keys, bids, rows.won.astype(np.int64), minimums)

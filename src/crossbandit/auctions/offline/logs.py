@@ -7,10 +7,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from crossbandit.auctions.arrays import Floats
+from crossbandit.auctions.features.keys import Keys
 from crossbandit.auctions.live.exchanges import contradicts
-from crossbandit.auctions.logs import floors_in, listed, money_in, optional_column, segments_in
-from crossbandit.auctions.policies.base import Floats
-from crossbandit.auctions.segments import Path
+from crossbandit.auctions.logs import floors_in, key_columns, keys_in, listed, money_in, optional_column
 from crossbandit.auctions.ticks import tick_of
 from crossbandit.errors import InputError
 from crossbandit.tables import Batch, Column, Source, Table
@@ -22,7 +22,7 @@ _FEW_TICKS = 5
 
 @dataclass(frozen=True)
 class Outcomes:
-    """Consecutive rows of a log, with money in ticks, which need not be whole. Row i is in `paths[codes[i]]`.
+    """Consecutive rows of a log, with money in ticks, which need not be whole.
 
     A row that neither `won` nor `lost` had no bid, a bid under its floor, or an `unknown` outcome.
     """
@@ -34,14 +34,13 @@ class Outcomes:
     won: Mask
     lost: Mask
     unknown: Mask
-    codes: NDArray[np.int64]
-    paths: list[Path]
+    keys: Keys
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: slice | Mask | NDArray[np.int64]) -> Self:
-        return replace(self, **{field.name: getattr(self, field.name)[rows] for field in fields(self)[:-1]})
+        return replace(self, **{field.name: getattr(self, field.name)[rows] for field in fields(self)})
 
     def whole_bids(self) -> Floats:
         """The tick that does what each bid did: the one below, unless the floor or a winner's minimum is higher."""
@@ -111,10 +110,11 @@ class OwnLog:
         min_to_win: str | None = None,
         floor: str | None = None,
         segments: Sequence[str] = (),
+        features: Sequence[str] = (),
         skip_contradictions: bool = False,
     ) -> None:
         self.tick, self.counts, self._table = tick_of(tick), Counts(), Table(source)
-        self.segments = listed(segments)
+        self.segments, self.features = listed(segments), listed(features)
         self._value, self._bid, self._won, self._skip = value, bid, won, skip_contradictions
         self._minimum = optional_column(self._table, min_to_win, "min_to_win")
         self._floor = optional_column(self._table, floor, "floor")
@@ -123,20 +123,20 @@ class OwnLog:
             raise InputError(f"the column {max(named, key=named.count)!r} is named for two purposes")
 
     def __iter__(self) -> Iterator[Outcomes]:
-        return self._pass(self.segments)
+        return self._pass(self.segments, self.features)
 
     def survey(self) -> Iterator[int]:
         """A quicker pass that only checks and counts. It yields the rows so far."""
-        self._table.batches([Column(name, "text") for name in self.segments])  # they must be there, but can be anything
-        return (self.counts.rows for _ in self._pass([]))
+        self._table.batches(key_columns(self.segments, self.features))  # they must be there, but can be anything
+        return (self.counts.rows for _ in self._pass([], []))
 
-    def _pass(self, segments: list[str]) -> Iterator[Outcomes]:
+    def _pass(self, segments: list[str], features: list[str]) -> Iterator[Outcomes]:
         columns = [Column(self._value), Column(self._won, "flag", may_be_empty=True)]
         columns += [Column(name, may_be_empty=True) for name in (self._bid, self._minimum, self._floor) if name]
-        columns += [Column(name, "text") for name in segments]
+        columns += key_columns(segments, features)
         self.counts, first = Counts(), ""
         for batch in self._table.batches(columns):
-            rows, impossible = self._read(batch, segments)
+            rows, impossible = self._read(batch, segments, features)
             self.counts.rows += len(rows)
             if impossible.any():
                 first = first or self._explain(batch, rows, int(impossible.argmax()))
@@ -147,7 +147,7 @@ class OwnLog:
                 yield rows
         self._check(first)
 
-    def _read(self, batch: Batch, segments: list[str]) -> tuple[Outcomes, Mask]:
+    def _read(self, batch: Batch, segments: list[str], features: list[str]) -> tuple[Outcomes, Mask]:
         """The rows, and which of them contradict themselves."""
         values, bids, minimums = (
             self.tick.all_ticks(money_in(batch, name, self.tick)) if name else np.full(len(batch), np.nan)
@@ -160,7 +160,7 @@ class OwnLog:
         minimums[unknown] = np.nan
         impossible = won & (~entered | contradicts(bids, True, minimums))  # type: ignore[arg-type]
         impossible |= lost & contradicts(bids, False, minimums)  # type: ignore[arg-type]
-        rows = Outcomes(values, floors, bids, minimums, won, lost, unknown, *segments_in(batch, segments))
+        rows = Outcomes(values, floors, bids, minimums, won, lost, unknown, keys_in(batch, segments, features))
         return rows, impossible
 
     def _explain(self, batch: Batch, rows: Outcomes, row: int) -> str:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from crossbandit import checkpoint
+from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.bidder import Bidder
-from crossbandit.auctions.logs import floors_in, listed, money_in, optional_column, segments_in
+from crossbandit.auctions.logs import floors_in, key_columns, keys_in, listed, money_in, optional_column
 from crossbandit.auctions.offline.suggesting import Frozen
-from crossbandit.auctions.policies.base import Floats
 from crossbandit.errors import InputError
 from crossbandit.files import PathLike
 from crossbandit.tables import Batch, Column, Source, Table, writing
@@ -52,15 +52,17 @@ def _priced(
         raise InputError(f"this {model.settings['strategy']} model has no win curve: give --explore for its own bids")
     names = model.segment_columns if segments is None else listed(segments)
     floor = optional_column(table, floor, "floor")
-    columns = [Column(value), *(Column(name, "text") for name in names)]
+    columns = [Column(value), *key_columns(names, model.feature_columns)]
     batches = table.batches([*columns, *([Column(floor, may_be_empty=True)] if floor else [])], keep_all=keep_all)
     frozen, tick = Frozen(model), model.engine.tick
     for batch in batches:
         values, floors = money_in(batch, value, tick), floors_in(batch, floor, tick)
-        codes, paths = segments_in(batch, names)
+        keys = keys_in(batch, names, model.feature_columns)
         if explore:
-            yield batch, frozen.bidder.bid_many(values, floors, [paths[code] for code in codes.tolist()], now=0).price
+            none, bids = np.full(len(values), np.nan), np.empty(len(values))
+            frozen.bidder.calls.bid_many(values, floors, keys, none, none, 0.0, np.empty(len(values), np.int64), bids)
+            yield batch, bids
         else:
             least = np.ceil(tick.all_ticks(floors))
             least += tick.money(least) < floors  # not under the floor even by floating-point noise
-            yield batch, tick.money(frozen.bids(tick.all_ticks(values), least, frozen.numbers(paths)[codes]))
+            yield batch, tick.money(frozen.bids(tick.all_ticks(values), least, keys))

@@ -1,58 +1,60 @@
-"""What a bidding strategy is. It works in ticks, and in a market where a tie wins: the engine sees to the rest."""
+"""What a bidding policy is. It works in ticks, and in a market where a tie wins: the engine sees to the rest."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol, Self, TypeVar
+from typing import Any, NamedTuple, Protocol, Self
 
-import numpy as np
-from numpy.typing import NDArray
+from crossbandit.auctions.arrays import Floats
+from crossbandit.auctions.features.keys import Request
+from crossbandit.auctions.formats import Observation
+from crossbandit.checkpoint import Arrays
 
-Floats = NDArray[np.float64]
-Whole = NDArray[np.int64]
-_Kind = TypeVar("_Kind")
-Relatives = Sequence[tuple[_Kind, Whole]]  # each with our number for each of its segments
 NO_BID = -1
-NEVER = 2**62  # the upper end of a minimum that is only known to be above the bid
 
 
-class Request(NamedTuple):
-    segment: int
-    value: float
-    worth: float  # what a win is worth to the bidder: the value, shaded to pace a budget
+class Choice(NamedTuple):
+    """The bids that a policy may choose from, and what it chooses for."""
+
+    worth: float  # the value, shaded to pace a budget
     low: int  # the lowest and the highest bid allowed
     high: int
-    draw: float  # uniform in [0, 1)
+    draw: float  # uniform in [0, 1), or NaN to ask for the best bid with no exploration
 
 
-class Outcome(NamedTuple):
-    """The minimum bid to win was in (`above`, `at_most`]. That one form holds every kind of feedback."""
+class Census(NamedTuple):
+    """The feature values that a policy holds, how many of them are segments, and how many it has had to drop."""
 
-    segment: int
-    value: float
-    bid: int
-    above: int
-    at_most: int
-    foreign: bool  # whether the bid came from another bidder's log
+    values: int
+    segments: int
+    evictions: int
 
 
-class Strategy(Protocol):
-    """A `_jit.state` NamedTuple. A `note` is a row of floats that stays with one bid, for the strategy's own use."""
+class Policy(Protocol):
+    """A `_jit.state` NamedTuple. A `note` is a row of floats that stays with one bid, for the policy's own use.
 
-    def price(self, request: Request, note: Floats) -> int:
-        """The bid to make, or NO_BID."""
+    A bid that the policy did not choose has a note of zeros. The first three methods are compiled.
+    """
 
-    def learn(self, outcome: Outcome, note: Floats, undo: bool) -> None:
-        """Learn an outcome or, with `undo`, take back what is left of one learned before."""
+    def price(self, request: Request, choice: Choice, note: Floats) -> tuple[int, float]:
+        """The bid to make or NO_BID, and its win probability or NaN. With a `draw` of NaN, this changes nothing."""
 
-    def chance(self, segment: int, value: float, bid: int) -> float:
-        """The chance that `bid` wins, or NaN if the strategy cannot say. Asking changes nothing."""
+    def update(self, request: Request, observation: Observation, note: Floats, undo: bool) -> None:
+        """Learn an outcome or, with `undo`, take back one that was learned before."""
+
+    def win_probability(self, request: Request, bid: int) -> float:
+        """NaN if the policy has no model of winning. Asking changes nothing."""
 
     def note_width(self) -> int: ...
 
-    def in_use(self) -> Self:
-        """The same state with its large arrays cut to the rows in use."""
+    def check_notes(self, notes: Floats) -> None:
+        """Raise ValueError if notes read from a file would send compiled code out of bounds."""
 
-    def check(self, notes: Floats) -> None:
-        """Raise ValueError if arrays read from a file would send compiled code out of bounds."""
+    def census(self) -> Census: ...
 
-    def pool(self, others: Relatives[Self]) -> None:
+    def dump(self) -> tuple[dict[str, Any], Arrays]:
+        """Its hyperparameters, and copies of its arrays, under stable names."""
+
+    def restored(self, hyperparameters: dict[str, Any], arrays: Arrays) -> Self:
+        """Called on a fresh policy, which it uses up: the policy that `dump` described. ValueError if it is damaged."""
+
+    def merge(self, others: Sequence[Self]) -> None:
         """Add what each of `others` has learned since it was a copy of this one."""

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
+from crossbandit.auctions.arrays import Floats, Whole
 from crossbandit.auctions.logs import Auctions
-from crossbandit.auctions.policies.base import Floats, Whole
 from crossbandit.auctions.replay.rules import Rules
 from crossbandit.auctions.replay.tally import Tally
 from crossbandit.auctions.ticks import Tick

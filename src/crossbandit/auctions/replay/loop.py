@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
+from crossbandit.auctions.arrays import Floats, Whole
 from crossbandit.auctions.bidder import Bidder
+from crossbandit.auctions.features.keys import Keys, count_keys
 from crossbandit.auctions.live.engine import NO_ID, Engine
 from crossbandit.auctions.live.pending import LOST, WON
 from crossbandit.auctions.logs import Auctions
-from crossbandit.auctions.policies.base import Floats, Whole
 from crossbandit.auctions.replay.rules import REVEALS, Rules
 
 _NOTICE = np.dtype((np.record, [("id", np.int64), ("result", np.int64), ("minimum", np.float64)]))
@@ -31,7 +32,7 @@ def _play(
     first: int,
     values: Floats,
     floors: Floats,
-    segments: Whole,
+    keys: Keys,
     minimums: Floats,
     needed: Whole,
     bids: Floats,
@@ -40,7 +41,9 @@ def _play(
     slot = first % len(notices)
     for row in range(len(values)):
         clock = float(first + row)
-        bid_id, bids[row] = engine.bid(values[row], floors[row], segments[row], math.nan, math.nan, clock)
+        bid_id, bids[row] = engine.bid(
+            values[row], floors[row], keys[row, : count_keys(keys[row])], math.nan, math.nan, clock
+        )
         won = bids[row] >= engine.tick.money(needed[row])
         sent = notices[slot]
         sent.id, sent.result = bid_id if won or exchange.sends_losses else NO_ID, WON if won else LOST
@@ -61,13 +64,14 @@ def play(bidder: Bidder, log: Iterable[Auctions], rules: Rules) -> Iterator[tupl
     """Yield each batch with its bids (NaN for none) and whether each won."""
     exchange = Exchange(*REVEALS[rules.feedback], rules.expire_after is None, np.zeros(rules.delay + 1, _NOTICE))
     floats, whole, tick = np.zeros(0), np.zeros(0, np.int64), bidder.engine.tick
-    loop = _jit.bind(_play, bidder.engine, exchange, 0, floats, floats, whole, floats, whole, floats, nogil=True)
+    loop = _jit.bind(
+        _play, bidder.engine, exchange, 0, floats, floats, whole.reshape(0, 0), floats, whole, floats, nogil=True
+    )
     first = 0
     for auctions in log:
         needed, bids = rules.needed(auctions, tick), np.empty(len(auctions.values))
         minimums = np.maximum(auctions.prices, auctions.floors)
         with bidder.lock:
-            segments = bidder.segments.all_numbers(auctions.paths)[auctions.codes]
-            loop(exchange, first, auctions.values, auctions.floors, segments, minimums, needed, bids)
+            loop(exchange, first, auctions.values, auctions.floors, auctions.keys, minimums, needed, bids)
         first += len(bids)
         yield auctions, bids, bids >= tick.money(needed)

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.logs import Auctions
-from crossbandit.auctions.policies.base import Floats
 
 Summary = dict[str, Floats]
 BLOCKS = 64  # runs of consecutive auctions that the bootstrap resamples; long, because prices come in spells

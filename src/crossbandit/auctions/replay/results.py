@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.logs import Auctions
-from crossbandit.auctions.policies.base import Floats
 from crossbandit.auctions.replay.hindsight import Hindsight
 from crossbandit.auctions.replay.metrics import Score, Summary, paired_interval
 from crossbandit.auctions.replay.rules import Rules

@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit, draws
-from crossbandit.auctions.policies.base import Floats
-from crossbandit.auctions.policies.cells import LEVELS, MOST_CELLS, Cells
-from crossbandit.auctions.policies.curve import WINS, accumulate, newton_step, variances
-from crossbandit.auctions.policies.levels import PRICES, VAGUE, between
-from crossbandit.auctions.policies.neighbours import REACH, own_counts, pooled_counts
+from crossbandit.auctions.policies.old.base import Floats
+from crossbandit.auctions.policies.old.cells import LEVELS, MOST_CELLS, Cells
+from crossbandit.auctions.policies.old.curve import WINS, accumulate, newton_step, variances
+from crossbandit.auctions.policies.old.levels import PRICES, VAGUE, between
+from crossbandit.auctions.policies.old.neighbours import REACH, own_counts, pooled_counts
 
 WIDE, NARROW, CHANCE, HOPE = range(4)  # a cell's rows: the two fits' masses, the narrow fit's F, and F with its bonus
 _VAGUE, _CENTRE, _MASS, _PSEUDO, _CURVE, _COUNTS, _SCRATCH = 0, 1, 2, 3, 4, 5, 8  # the rows of `work`

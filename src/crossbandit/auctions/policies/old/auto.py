@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
-from crossbandit.auctions.policies.base import Floats, Outcome, Relatives, Request
-from crossbandit.auctions.policies.histogram import Histogram, histogram
-from crossbandit.auctions.policies.smooth import Smooth, smooth
+from crossbandit.auctions.policies.old.base import Floats, Outcome, Relatives, Request
+from crossbandit.auctions.policies.old.histogram import Histogram, histogram
+from crossbandit.auctions.policies.old.smooth import Smooth, smooth
 
 
 class Judging(NamedTuple):

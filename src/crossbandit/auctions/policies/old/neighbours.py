@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
-from crossbandit.auctions.policies.base import Floats
-from crossbandit.auctions.policies.cells import BANDS, Cells
-from crossbandit.auctions.policies.curve import EXACT, LOSSES, WINS
+from crossbandit.auctions.policies.old.base import Floats
+from crossbandit.auctions.policies.old.cells import BANDS, Cells
+from crossbandit.auctions.policies.old.curve import EXACT, LOSSES, WINS
 
 REACH = 12  # bands on each side
 _DISTANCE = 4.0  # bands over which a neighbour's weight falls by a factor e, for a cell with no outcomes of its own

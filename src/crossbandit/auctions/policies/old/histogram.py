@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
-from crossbandit.auctions.policies.base import Floats, Outcome, Relatives, Request
-from crossbandit.auctions.policies.cells import Memory, Surprise, cells
-from crossbandit.auctions.policies.fits import CHANCE, HOPE, Fits, Sharing, fits
-from crossbandit.auctions.policies.levels import PRICES, level_of
-from crossbandit.auctions.policies.pooling import pool_fits
-from crossbandit.auctions.policies.probing import probe
+from crossbandit.auctions.policies.old.base import Floats, Outcome, Relatives, Request
+from crossbandit.auctions.policies.old.cells import Memory, Surprise, cells
+from crossbandit.auctions.policies.old.fits import CHANCE, HOPE, Fits, Sharing, fits
+from crossbandit.auctions.policies.old.levels import PRICES, level_of
+from crossbandit.auctions.policies.old.pooling import pool_fits
+from crossbandit.auctions.policies.old.probing import probe
 
 _UNTAUGHT = 5.0  # outcomes
 

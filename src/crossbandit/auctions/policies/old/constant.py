@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
-from crossbandit.auctions.policies.base import Floats, Outcome, Relatives, Request
-from crossbandit.auctions.policies.curve import EXACT, LOSSES, WINS, newton_step, variances
+from crossbandit.auctions.policies.old.base import Floats, Outcome, Relatives, Request
+from crossbandit.auctions.policies.old.curve import EXACT, LOSSES, WINS, newton_step, variances
 
 _STEPS = 50  # level k is the factor (k + 1) / 50
 _MEMORY = 100_000.0

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from crossbandit.auctions.policies.base import Relatives
-from crossbandit.auctions.policies.cells import APPRENTICESHIP
-from crossbandit.auctions.policies.fits import Fits
+from crossbandit.auctions.policies.old.base import Relatives
+from crossbandit.auctions.policies.old.cells import APPRENTICESHIP
+from crossbandit.auctions.policies.old.fits import Fits
 
 _TOTALS = ("outcomes", "foreign", "exact", "beyond")
 

@@ -11,7 +11,7 @@ a Kalman filter up the levels and a smoother back down: O(n).
 """
 
 from crossbandit import _jit
-from crossbandit.auctions.policies.base import Floats
+from crossbandit.auctions.policies.old.base import Floats
 
 WINS, LOSSES, EXACT = range(3)  # the rows of a table of counts
 _LEAST_MASS = 1e-9

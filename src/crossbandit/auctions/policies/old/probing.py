@@ -7,9 +7,9 @@ come with their minimum it is the prices above that go unseen, so there the prob
 """
 
 from crossbandit import _jit
-from crossbandit.auctions.policies.curve import EXACT, LOSSES, WINS
-from crossbandit.auctions.policies.fits import CHANCE, Fits
-from crossbandit.auctions.policies.levels import PRICES, level_of
+from crossbandit.auctions.policies.old.curve import EXACT, LOSSES, WINS
+from crossbandit.auctions.policies.old.fits import CHANCE, Fits
+from crossbandit.auctions.policies.old.levels import PRICES, level_of
 
 _DEEPEST = 0.35  # the farthest step, as a part of the best bid's margin
 _RULED_OUT = 2.0  # a squared z-score

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
-from crossbandit.auctions.policies.base import Outcome
-from crossbandit.auctions.policies.curve import EXACT, LOSSES, WINS
-from crossbandit.auctions.policies.levels import PRICES, between, level_of
+from crossbandit.auctions.policies.old.base import Outcome
+from crossbandit.auctions.policies.old.curve import EXACT, LOSSES, WINS
+from crossbandit.auctions.policies.old.levels import PRICES, between, level_of
 
 BANDS = 256  # enough for 10^12 ticks
 LEVELS = 320  # the most that a cell spans: down to about a hundredth of its values

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
-from crossbandit.auctions.policies.base import Floats, Outcome, Relatives, Request
+from crossbandit.auctions.policies.old.base import Floats, Outcome, Relatives, Request
 
 _START = (1.0, 2.0, 0.0)  # θ before any outcome
 _START_INFORMATION = (0.25, 0.5, 0.25)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
-from crossbandit.auctions.policies.base import NO_BID, Floats, Outcome, Relatives, Request
+from crossbandit.auctions.policies.old.base import NO_BID, Floats, Outcome, Relatives, Request
 from crossbandit.errors import InputError
 from crossbandit.graphs import FeedbackGraph
 from crossbandit.learners import tickets
