@@ -1,12 +1,14 @@
 """Compiled kernels on disk, one file for each. A missing, damaged or unwritable file costs only time."""
 
 import functools
+import gzip
 import hashlib
 import logging
 import os
 import pickle
 import platform
 import sys
+import zlib
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -14,8 +16,10 @@ from typing import Any
 import llvmlite
 import numba
 import numpy as np
+from llvmlite.binding import get_host_cpu_name
 from numba.core import serialize
 from numba.core.caching import NullCache
+from numba.core.codegen import get_host_cpu_features
 from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from platformdirs import user_cache_path
@@ -30,7 +34,6 @@ PORTABLE = ("x86-64-v3", _X86_V3) if platform.machine().lower() in ("x86_64", "a
 
 # Numba's settings that change the code that it makes.
 _SETTINGS = ("BOUNDSCHECK", "DEBUGINFO_DEFAULT", "LOOP_VECTORIZE", "OPT", "SLP_VECTORIZE", "USING_SVML")
-_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 write_errors: list[Exception] = []
 
@@ -39,7 +42,14 @@ def folder() -> Path:
     return Path(os.path.expanduser(os.environ.get("CROSSBANDIT_CACHE") or user_cache_path("crossbandit")))
 
 
-def runs_portable_code(features: str) -> bool:
+def target_settings(native: bool) -> dict[str, str]:
+    """The environment variables that make a new process compile for this processor or, if it runs that, PORTABLE."""
+    host = get_host_cpu_name(), get_host_cpu_features()
+    name, features = host if native or not _runs_portable_code(host[1]) else PORTABLE
+    return {"NUMBA_CPU_NAME": name, "NUMBA_CPU_FEATURES": features}
+
+
+def _runs_portable_code(features: str) -> bool:
     return set(PORTABLE[1].split(",")) <= {"", *features.split(",")}
 
 
@@ -52,7 +62,8 @@ class KernelCache(NullCache):  # type: ignore[misc]
     def load_overload(self, signature: Any, context: Any) -> Any:
         digest = Fingerprint(self.kernel, signature).digest
         system, *processor = context.codegen().magic_tuple()
-        for target in (processor, PORTABLE) if runs_portable_code(processor[1]) else (processor,):
+        either = numba.config.CPU_NAME is None and _runs_portable_code(processor[1])
+        for target in (processor, PORTABLE) if either else (processor,):
             if saved := _read(self._path(digest, system, *target)):
                 rtsys.initialize(context)
                 return CompileResult._rebuild(context, *pickle.loads(saved))
@@ -68,7 +79,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(path) as scratch:
-                scratch.write_bytes(hashlib.sha256(saved).digest() + saved)
+                scratch.write_bytes(gzip.compress(saved, compresslevel=1))
         except (OSError, InputError) as error:
             write_errors.append(error)
             advice = "Set CROSSBANDIT_CACHE to a writable folder, or every run will compile again."
@@ -82,11 +93,9 @@ class KernelCache(NullCache):  # type: ignore[misc]
 
 def _read(path: Path) -> bytes | None:
     try:
-        content = path.read_bytes()
-    except OSError:
+        return gzip.decompress(path.read_bytes())  # which verifies a checksum
+    except (OSError, EOFError, zlib.error):
         return None
-    checksum, saved = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
-    return saved if hashlib.sha256(saved).digest() == checksum else None
 
 
 def _toolchain() -> tuple[str, ...]:

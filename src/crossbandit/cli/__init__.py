@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from crossbandit.cli import bid, export, fit, graph, merge, replay, reproduce, serve, simulate
+from crossbandit.cli import bid, compile, export, fit, graph, merge, replay, reproduce, serve, simulate
 from crossbandit.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -27,6 +27,7 @@ for _command in (
     simulate.simulate,
     reproduce.reproduce,
     graph.graph,
+    compile.compile,
 ):
     app.command()(_command)
 
