@@ -42,15 +42,15 @@ class BoostedTrees:
 
     package, feedback = "lightgbm", "full"
     start: ClassVar = {"trees": 120, "leaves": 24, "rate": 0.08, "leaf_rows": 150}
-    start |= {"samples": 8, "quantiles": 48, "growth": 1.4, "columns": 1.0, "categories": True}
+    start |= {"samples": 8, "quantiles": 48, "growth": 1.4, "columns": 1.0, "domains": True}
     choices: ClassVar = {
-        "categories": [False],
+        "domains": [False],
         "leaves": [12, 48],
         "leaf_rows": [50, 400],
         "rate": [0.04, 0.16],
         "columns": [0.6],
         "trees": [60, 200],
-        "samples": [16],
+        "samples": [16, 48],
         "quantiles": [96],
         "growth": [1.15],
     }
@@ -60,8 +60,8 @@ class BoostedTrees:
     TOO_RARE = ("slot", "city")  # the features with too many values for a tree to split on
     FIRST_TRAINING = 50  # auctions; until then it bids half the value
 
-    def __init__(self, names, seed, *, trees, leaves, rate, leaf_rows, samples, quantiles, growth, columns, categories):
-        left_out = self.TOO_RARE if categories else self.TOO_RARE + self.TRACKED
+    def __init__(self, names, seed, *, trees, leaves, rate, leaf_rows, samples, quantiles, growth, columns, domains):
+        left_out = self.TOO_RARE if domains else (*self.TOO_RARE, "domain")
         self.codes = {name: {} for name in names if name not in left_out}
         self.histories = {name: defaultdict(PriceHistory) for name in self.TRACKED}
         self.parameters = {"objective": "binary", "num_iterations": trees, "num_leaves": leaves, "learning_rate": rate}
