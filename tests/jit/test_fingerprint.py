@@ -8,6 +8,7 @@ import numba
 import pytest
 
 import crossbandit
+from crossbandit import _jit
 from crossbandit._jit.fingerprint import Fingerprint
 
 LIBRARY = """
@@ -102,6 +103,16 @@ def test_an_edit_to_compiled_code_counts(old, new):
 def test_other_edits_do_not(old, new):
     assert old in LIBRARY
     assert digest(LIBRARY.replace(old, new)) == digest(LIBRARY)
+
+
+def test_what_a_closure_holds_counts():
+    def digest_of(rate, offset):
+        settings = ModuleType("settings")
+        settings.RATE = rate
+        return Fingerprint(_jit.kernel(lambda: settings.RATE + offset), []).digest
+
+    assert digest_of(1, 1) == digest_of(1, 1)
+    assert len({digest_of(1, 1), digest_of(2, 1), digest_of(1, 2)}) == 3
 
 
 def test_only_one_package_extends_the_compiler():

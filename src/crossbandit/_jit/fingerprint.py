@@ -79,12 +79,12 @@ class Fingerprint:
 
     def _function(self, compiled: Dispatcher) -> str:
         function = compiled.py_func
-        closure = self._value(tuple(cell.cell_contents for cell in function.__closure__ or ()))
+        code, scope = function.__code__, function.__globals__
+        names = sorted(set(_names_in(code)))
+        closure = [self._value(cell.cell_contents, names) for cell in function.__closure__ or ()]
         label = f"{_name(function)}{closure}"
         if function not in self._functions:
             self._functions[function] = ""  # it may call itself
-            code, scope = function.__code__, function.__globals__
-            names = sorted(set(_names_in(code)))
             self._names.update(names)
             if function.__doc__ and code.co_consts[:1] == (function.__doc__,):
                 code = code.replace(co_consts=(None, *code.co_consts[1:]))
