@@ -37,7 +37,8 @@ class BoostedTrees:
 
     It sees every price, so each past auction gives `samples` training rows, at bids drawn from its candidates. Those
     are quantiles of past prices, which fall on point masses, with the floor and the last price of the slot and domain.
-    It is trained afresh whenever the log has grown by the factor `growth`.
+    It is trained afresh whenever the log has grown by the factor `growth`. Each tree sees the fraction `columns` of the
+    inputs, and `domains` says whether the domain is a category as well as a price history.
     """
 
     package, feedback = "lightgbm", "full"
@@ -54,7 +55,7 @@ class BoostedTrees:
         "quantiles": [96],
         "growth": [1.15],
     }
-    best: ClassVar = start
+    best: ClassVar = start | {"domains": False, "rate": 0.04, "columns": 0.6, "samples": 16}
 
     TRACKED = ("slot", "domain")  # the features whose price history is an input
     TOO_RARE = ("slot", "city")  # the features with too many values for a tree to split on
@@ -144,7 +145,7 @@ class SquareCB:
         "power_t": [0.4, 0.6],
         "levels": [12, 40],
     }
-    best: ClassVar = start
+    best: ClassVar = start | {"margin": True, "gamma": 30, "coarse": True}
 
     BIDS = (4, 200)  # it is told the useful range of bids
 

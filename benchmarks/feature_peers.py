@@ -21,6 +21,10 @@ import pyarrow.csv
 from feature_bidders import PEERS
 
 import crossbandit as cb
+from crossbandit.auctions.logs import PriceLog
+from crossbandit.auctions.replay.loop import play, replay_bidder
+from crossbandit.auctions.replay.rules import Rules
+from crossbandit.auctions.ticks import tick_of
 from crossbandit.cli.console import print_table
 
 STRATEGIES = ("auto", "logistic", "lognormal")
@@ -38,7 +42,6 @@ class Log:
         minimums = np.maximum(np.maximum(prices, floors), 1)
         requests = table.select(self.features).to_pylist()
         self.auctions = list(zip(values.tolist(), floors.tolist(), requests, minimums.tolist(), strict=True))
-        self.table = table
 
 
 class Run(NamedTuple):
@@ -82,7 +85,7 @@ def search(peer, logs):
 
 
 def replay(log, strategies, feedback, **options):
-    return cb.replay(log.table, strategies, tick=1, feedback=feedback, features=log.features, **options)
+    return cb.replay(log.path, strategies, tick=1, feedback=feedback, features=log.features, **options)
 
 
 def our_rows(logs, seeds):
@@ -94,7 +97,8 @@ def our_rows(logs, seeds):
 
 
 def bid_and_observe(log):
-    bidder, started = cb.Bidder(tick=1), time.process_time()
+    bidder = cb.Bidder(tick=1)
+    started = time.process_time()
     for value, floor, features, minimum in log.auctions:
         if bid := bidder.bid(value, floor, features=features):
             bidder.observe(bid, bid.price >= minimum, minimum)
@@ -102,31 +106,28 @@ def bid_and_observe(log):
 
 
 def replay_loop(log):
-    """`auto`'s part of a replay: reading and scoring the log are timed under a fixed rule, and taken off."""
-    return least_time(replay, log, ["auto"], "full") - least_time(replay, log, ["constant:0.5"], "full")
+    batches, rules = list(PriceLog(log.path, tick_of(1), features=log.features)), Rules("full")
+    bidder = replay_bidder(rules, tick=1)
+    started = time.process_time()
+    for _ in play(bidder, batches, rules):
+        pass
+    return time.process_time() - started
 
 
 def whole_replay(log):
-    return least_time(replay, log, ["auto"], "full")
-
-
-def least_time(function, *arguments):
-    times = []
-    for _ in range(TIMING_REPEATS):
-        started = time.process_time()
-        function(*arguments)
-        times.append(time.process_time() - started)
-    return min(times)
+    started = time.process_time()
+    replay(log, ["auto"], "full")
+    return time.process_time() - started
 
 
 def speed_rows(logs, lightgbm_microseconds):
     timers = {
-        "bid and observe from Python": lambda log: min(bid_and_observe(log) for _ in range(TIMING_REPEATS)),
+        "bid and observe from Python": bid_and_observe,
         "the replay loop": replay_loop,
-        "a whole replay, with reading and scoring": whole_replay,
+        "a whole replay, with reading the file and scoring": whole_replay,
     }
     for what, seconds in timers.items():
-        microseconds = mean(1e6 * seconds(log) / len(log.auctions) for log in logs)
+        microseconds = mean(1e6 * min(seconds(log) for _ in range(TIMING_REPEATS)) / len(log.auctions) for log in logs)
         yield [what, f"{microseconds:.2f}", f"1/{lightgbm_microseconds / microseconds:.1f}"]
 
 
