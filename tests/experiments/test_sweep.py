@@ -5,6 +5,7 @@ import sys
 import threading
 import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -105,12 +106,20 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(tmp_path, mo
                 sweep(slow_draw, [0], scheduler=address)
         command = [sys.executable, "-m", "distributed.cli.dask_worker", address, "--host=127.0.0.1", "--nthreads=1"]
         command += ["--no-nanny", "--no-dashboard", "--dashboard-address=127.0.0.1:0", f"--local-directory={tmp_path}"]
-        workers = [subprocess.Popen(command, stderr=subprocess.DEVNULL) for _ in range(2)]
+        for folder, price in (("theirs", 1), ("ours", 4)):
+            (tmp_path / folder).mkdir()
+            (tmp_path / folder / "log.csv").write_text(f"value,price\n10,{price}\n")
+        workers = [subprocess.Popen(command, stderr=subprocess.DEVNULL, cwd=tmp_path / "theirs") for _ in range(2)]
         try:
             cluster.wait_for_workers(2, timeout=60)
             results = sweep(slow_draw, range(16), scheduler=address, progress=kill_one_midway)
             simulated = [simulate(scenarios.trap(), ["epoch"], seeds=2, scheduler=where) for where in (address, None)]
             replayed = [replay(sample.path(), ["constant"], seeds=2, scheduler=where) for where in (address, None)]
+            monkeypatch.chdir(tmp_path / "ours")
+            with pytest.raises(InputError, match="other bytes"):
+                sweep(lambda path: {"text": path.read_text()}, [Path("log.csv")], scheduler=address)
+            monkeypatch.setattr("crossbandit.auctions.ordering.KEPT_ROWS", 0)  # so that workers read the file
+            assert replay("log.csv", ["constant:0.2"], tick=1, scheduler=address).results[0].surplus == 0
         finally:
             for worker in workers:
                 worker.kill()

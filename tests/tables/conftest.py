@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from crossbandit.tables import Column, Table
+from crossbandit.tables import Column, Dialect, Table
 
 
 @pytest.fixture
@@ -24,6 +24,10 @@ def read():
             assert codes.dtype == np.int64
             assert len(set(names)) == len(names)
             return [names[code] for code in codes]
+        if column.kind == "time":
+            return batch.time(column.name).tolist()
+        if column.kind == "id":
+            return batch.ids(column.name).to_pylist()
         if column.kind == "flag":
             assert batch.flag(column.name).dtype == np.int8
             return batch.flag(column.name).tolist()
@@ -32,9 +36,9 @@ def read():
         assert amounts.flags.carray  # aligned, contiguous and writable
         return [None if amount != amount else amount for amount in amounts.tolist()]
 
-    def read(source, *columns):
+    def read(source, *columns, **dialect):
         columns = [Column(column) if isinstance(column, str) else column for column in columns]
-        batches = list(Table(source).batches(columns))
+        batches = list(Table(source, Dialect(**dialect)).batches(columns))
         return {column.name: [cell for batch in batches for cell in cells(batch, column)] for column in columns}
 
     return read

@@ -26,14 +26,14 @@ def refused(message):
         ("\ufeff \n\n", "log.csv is empty"),
         (",,\n,,\n", "log.csv is empty"),
         ("\n" * 300 + "value,price\n", "has no header in its first 200 rows"),
-        (bytes(range(256)), "row 1: this holds a NUL byte"),
+        (bytes(range(256)), "row 1: this is not UTF-8 text"),
         ("value,price,city\n1,2,a\n1,2,Zürich\n".encode("cp1252"), "row 3: this is not UTF-8"),
         ("value,price\n1,2\n".encode("utf-16"), "row 1: this is not UTF-8"),
         (b"PAR1 and no more", "cannot read"),
         (b"PK\x03\x04 and no more", "as an xlsx workbook"),
         (b"\x1f\x8b and no more", "cannot read"),
         ("value,cost\n1,2\n", "no column 'price'. Columns found: 'value', 'cost'"),
-        ("1,2\n3,4\n", "no column 'value'. Columns found: '1', '2'"),
+        ("1,2\n3,4\n", "no header: its first row is '1', '2'...--columns"),
         ("value,price,Price\n1,2,3\n", "more than one column named 'price'"),
         ("Title\n\nvalue,price\n1,2\n\n,\n3,abc\n", "log.csv, row 7, column 'price': 'abc' is not a number"),
         ("value,price\nabc,def\n1,2\n", "row 2, column 'value': 'abc' is not a number"),
@@ -109,7 +109,7 @@ def test_what_may_be_empty_may_not_be_junk(read):
 
 
 def test_folders_and_pipes(tmp_path):
-    with refused("is a folder"):
+    with refused("a folder with no data"):
         Table(tmp_path)
     os.mkfifo(tmp_path / "pipe")
     with refused("is not a regular file"):

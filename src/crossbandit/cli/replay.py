@@ -6,12 +6,13 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from crossbandit.cli import options
 from crossbandit.cli.console import print_table, progress
 from crossbandit.errors import InputError
 
 
 def replay(
-    logs: Annotated[list[str] | None, Argument(help="The log: one or more files, in order.", metavar="LOG...")] = None,
+    logs: Annotated[list[str] | None, Argument(help="The log: files, folders or globs.", metavar="LOG...")] = None,
     sample: Annotated[bool, Option("--sample", help="Replay the bundled timber sales.")] = False,
     strategy: Annotated[
         list[str] | None,
@@ -21,11 +22,17 @@ def replay(
     ] = None,
     feedback: Annotated[str, Option(help="full, price-on-loss, price-on-win or binary.")] = "full",
     tick: Annotated[float | None, Option(help="The step between bids.  [default: the model's, or 0.01]")] = None,
-    value: Annotated[str, Option(help="The column of values.")] = "value",
+    value: options.Value = "value",
     price: Annotated[str, Option(help="The column of minimum bids to win.")] = "price",
-    floor: Annotated[str | None, Option(help="The column of floors.  [default: floor, if there is one]")] = None,
-    segment: Annotated[list[str] | None, Option(help="A column of segments. Repeatable, from coarse to fine.")] = None,
-    feature: Annotated[list[str] | None, Option(help="A column that describes the request. Repeatable.")] = None,
+    floor: options.Floor = None,
+    segment: options.Segments = None,
+    feature: options.Features = None,
+    exchange: options.Exchange = None,
+    time: options.Time = None,
+    zero: options.Zero = None,
+    columns: options.Columns = None,
+    encoding: options.Encoding = None,
+    decimal: options.Decimal = None,
     ties: Annotated[str, Option(help="win or lose: what a bid equal to the price does.")] = "win",
     delay: Annotated[int, Option(help="Auctions that pass before an outcome comes.")] = 0,
     expire_after: Annotated[int | None, Option(help="Send no losses: bids expire after this many auctions.")] = None,
@@ -49,9 +56,10 @@ def replay(
     from crossbandit.experiments import replays
     from crossbandit.files import check_outputs
     from crossbandit.reports import replay_tables
+    from crossbandit.tables.sources import files_of
 
     source: Any = logs or [str(bundled.path())]
-    check_outputs([decisions, report], inputs=[*source, model])
+    check_outputs([decisions, report], inputs=[*files_of(source), model])
     with progress("Replaying") as move:
         outcome = replays.replay(
             source,
@@ -63,6 +71,12 @@ def replay(
             floor=floor,
             segments=segment or None,
             features=feature or None,
+            exchange=exchange,
+            time=time,
+            zero=zero,
+            columns=columns,
+            encoding=encoding,
+            decimal=decimal,
             ties=ties,  # type: ignore[arg-type]
             delay=delay,
             expire_after=expire_after,

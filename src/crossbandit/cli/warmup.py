@@ -42,7 +42,14 @@ def _bid_live(strategies: Sequence[str]) -> None:
 
 
 def _read_logs(strategies: Sequence[str]) -> None:
-    log = {"value": _VALUES, "price": _PRICES, "bid": np.full(_ROWS, 10.0), "won": _PRICES <= 10, **_FEATURES}
+    log = {
+        "value": _VALUES,
+        "price": _PRICES,
+        "bid": np.full(_ROWS, 10.0),
+        "won": _PRICES <= 10,
+        "time": np.arange(_ROWS) // 2,
+        **_FEATURES,
+    }
     columns: dict[str, Any] = {"segments": ["site"], "features": ["viewability"]}
     cb.replay(log, strategies, tick=1, threads=1, **columns)
     cb.assess(log, tick=1, **columns)

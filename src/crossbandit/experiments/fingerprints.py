@@ -7,6 +7,7 @@ import io
 import pickle
 import sys
 import sysconfig
+from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -30,6 +31,34 @@ def fingerprint(work: object) -> str:
     except (pickle.PicklingError, TypeError, ValueError, RecursionError) as error:
         raise InputError(f"cannot resume, because a setting cannot be told apart from others: {error}") from None
     return hashlib.sha256(stream.getvalue()).hexdigest()[:32]
+
+
+def files_in(work: object) -> list[Path]:
+    """The existing files that `work` holds as a `Path`, however deep."""
+    found: dict[Path, None] = {}
+
+    class Finder(pickle.Pickler):
+        def reducer_override(self, thing: Any) -> Any:
+            if isinstance(thing, Path) and thing.is_file():
+                found[thing] = None
+            is_code = isinstance(thing, FunctionType | ModuleType | type) and thing is not int
+            return (int, ()) if is_code or isinstance(thing, Path) else NotImplemented
+
+    with suppress(pickle.PicklingError, TypeError, AttributeError):  # Dask pickles more than pickle does
+        Finder(io.BytesIO(), protocol=5, buffer_callback=lambda buffer: None).dump(work)
+    return list(found)
+
+
+def file_digest(path: Path) -> str | None:
+    """A digest of the file's bytes, or None if there is no such file. Each state of a file is read once."""
+    status = path.stat() if path.is_file() else None
+    return status and _digest(path.resolve(), status.st_size, status.st_ctime_ns, status.st_mtime_ns)
+
+
+@functools.cache
+def _digest(path: Path, *state: int) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 class _Described:

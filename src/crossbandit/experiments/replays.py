@@ -1,17 +1,18 @@
 """Replaying a log under several strategies and seeds, and scoring each against the hindsight policy."""
 
-import os
 import pathlib
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from crossbandit import checkpoint
+from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.bidder import Bidder
 from crossbandit.auctions.live.pacing import Budget
 from crossbandit.auctions.logs import Auctions, PriceLog, listed
 from crossbandit.auctions.policies import NAMES
+from crossbandit.auctions.replay.decisions import write_decisions
 from crossbandit.auctions.replay.hindsight import Hindsight
 from crossbandit.auctions.replay.loop import play, replay_bidder
 from crossbandit.auctions.replay.metrics import Score, Summary
@@ -21,14 +22,15 @@ from crossbandit.auctions.ticks import tick_of
 from crossbandit.checks import whole_number
 from crossbandit.errors import InputError
 from crossbandit.experiments.sweep import Progress, stop_if_abandoned, sweep
-from crossbandit.files import PathLike, named_files
-from crossbandit.tables import Source, writing
+from crossbandit.files import PathLike
+from crossbandit.tables import Dialect, Source
+from crossbandit.tables.sources import anchored, files_of
 
 
 @dataclass(frozen=True)
 class _Run:
     log: Iterable[Auctions]
-    files: list[pathlib.Path]  # so that a resumed sweep notices an edit to them
+    files: list[pathlib.Path]  # so that a resumed sweep notices an edit, and a worker proves that it reads the same
     auctions: int
     rules: Rules
     settings: dict[str, Any]
@@ -52,6 +54,12 @@ def replay(
     floor: str | None = None,
     segments: Sequence[str] | None = None,
     features: Sequence[str] | None = None,
+    exchange: str | None = None,
+    time: str | None = None,
+    zero: str | None = None,
+    columns: Sequence[str] | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
     ties: Ties = "win",
     delay: int = 0,
     expire_after: int | None = None,
@@ -75,14 +83,18 @@ def replay(
     rules, names = Rules(feedback, ties, delay, expire_after), listed(strategies)
     start = None if model is None else checkpoint.load_as(Bidder, model)
     tick = tick if tick is not None else start.tick if start else 0.01
-    columns = listed(segments if segments is not None else start.segment_columns if start else ())
-    named_features = listed(features if features is not None else start.feature_columns if start else ())
+    segments = segments if segments is not None else start.segment_columns if start else ()
+    features = features if features is not None else start.feature_columns if start else ()
     if start and start.settings["strategy"] not in names:
         raise InputError(f"the model is for the strategy {start.settings['strategy']}, which is not being replayed")
     if not names:
         raise InputError("name at least one strategy")
-    auctions = PriceLog(log, tick_of(tick), value, price, floor, columns, named_features).kept_if_short()
-    policy, files = Hindsight(auctions, rules, tick_of(tick)), _files(log)
+    described = {"value": value, "floor": floor, "segments": segments, "features": features}
+    described |= {"exchange": exchange, "time": time}
+    log = log if scheduler is None else anchored(log)
+    prices = PriceLog(log, tick_of(tick), price, zero, Dialect(columns, encoding, decimal), described)
+    auctions = prices.in_order()
+    policy, files = Hindsight(auctions, rules, tick_of(tick)), [path.absolute() for path in files_of(log)]
 
     def run_of(name: str, seed: int) -> _Run:
         settings: dict[str, Any] = {"tick": tick, "strategy": name, "seed": seed}
@@ -91,7 +103,7 @@ def replay(
             settings |= {"max_value": max(policy.largest_value, tick), "horizon": policy.auctions}
             settings |= {"levels": levels, "feedback": feedback}
         warm = model if start and start.settings["strategy"] == name else None
-        warm = warm if isinstance(warm, Bidder | None) else pathlib.Path(warm)
+        warm = warm if isinstance(warm, Bidder | None) else pathlib.Path(warm).absolute()
         return _Run(auctions, files, policy.auctions, rules, settings, warm)
 
     runs = [run_of(name, seed + offset) for name in names for offset in range(whole_number("seeds", seeds, most=10**4))]
@@ -101,7 +113,12 @@ def replay(
     total = len(runs) * policy.auctions
     scores = []
     if decisions is not None or (len(runs) == 1 and scheduler is resume is None):
-        scores.append(_score(runs.pop(0), decisions, lambda done: report(done, total)))
+        run, score = runs.pop(0), Score(policy.auctions)
+        played = _played(run, score, lambda done: report(done, total))
+        if decisions is not None:
+            write_decisions(decisions, played, prices.rows, timed=prices.requests.time is not None)
+        deque(played, maxlen=0)
+        scores.append(score.summary())
     scores += sweep(
         _score,
         runs,
@@ -114,19 +131,15 @@ def replay(
     return compare(named, auctions, policy, rules, tick_of(tick))
 
 
-def _files(log: Source) -> list[pathlib.Path]:
-    names = log if isinstance(log, list | tuple) else [log]
-    return [path for name in names if isinstance(name, str | os.PathLike) for path in named_files(name)]
+def _played(run: _Run, score: Score, report: Callable[[int], None]) -> Iterator[tuple[Auctions, Floats]]:
+    for auctions, bids, won in play(run.bidder(), run.log, run.rules):
+        stop_if_abandoned()
+        score.add(auctions, bids, won)
+        report(score.done)
+        yield auctions, bids
 
 
-def _score(run: _Run, decisions: PathLike | None = None, report: Callable[[int], None] | None = None) -> Summary:
+def _score(run: _Run) -> Summary:
     score = Score(run.auctions)
-    with nullcontext() if decisions is None else writing(decisions) as writer:
-        for auctions, bids, won in play(run.bidder(), run.log, run.rules):
-            stop_if_abandoned()
-            score.add(auctions, bids, won)
-            if writer:
-                writer.write({"bid": bids})
-            if report:
-                report(score.done)
+    deque(_played(run, score, lambda done: None), maxlen=0)
     return score.summary()

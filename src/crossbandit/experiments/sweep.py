@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from crossbandit.errors import InputError, needs_extra
-from crossbandit.experiments.fingerprints import fingerprint, package_digest
+from crossbandit.experiments.fingerprints import file_digest, files_in, fingerprint, package_digest
 from crossbandit.files import PathLike, replacing
 
 Setting = TypeVar("Setting")
@@ -41,7 +41,8 @@ def sweep(
 
     The calls run on `threads` threads (one a core by default), or on the Dask cluster at `scheduler`. With `resume`,
     each result is kept in that folder as it comes, and is used again only for the same code and setting. Give an input
-    file as a `Path`, so that a change to the file counts as a change to the setting.
+    file as a `Path`, so that a change to the file counts as a change to the setting, and so that a
+    worker whose copy of it differs fails.
 
     >>> [result["square"].item() for result in sweep(lambda n: {"square": n * n}, [1, 2, 3])]
     [1, 4, 9]
@@ -121,7 +122,10 @@ def _on_threads(calls: Mapping[int, Callable[[], Result]], threads: int | None) 
 
 
 def _on_cluster(calls: Mapping[int, Callable[[], Result]], scheduler: str) -> Iterator[tuple[int, Result]]:
-    checked = {index: partial(_call_if_same_code, package_digest(), call) for index, call in calls.items()}
+    checked = {
+        index: partial(_call_if_same, package_digest(), {path: file_digest(path) for path in files_in(call)}, call)
+        for index, call in calls.items()
+    }
     with _client(scheduler) as client:
         try:
             yield from _as_they_finish(client.get_executor(pure=False), checked)
@@ -129,9 +133,12 @@ def _on_cluster(calls: Mapping[int, Callable[[], Result]], scheduler: str) -> It
             raise InputError(f"lost the Dask scheduler at {scheduler}") from None
 
 
-def _call_if_same_code(digest: str, call: Callable[[], Result]) -> Result:
+def _call_if_same(digest: str, files: Mapping[Path, str | None], call: Callable[[], Result]) -> Result:
     if digest != package_digest():
         raise InputError("a Dask worker has another version of crossbandit: install the same one everywhere")
+    for path, content in files.items():
+        if file_digest(path) != content:
+            raise InputError(f"a Dask worker lacks {path}, or has other bytes there: give every machine the same file")
     return call()
 
 

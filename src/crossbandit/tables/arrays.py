@@ -6,6 +6,7 @@ logs. These conversions go through buffers instead.
 
 import json
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,8 @@ def spell(value: object) -> str:
     """One value as text, the same whichever format it came from."""
     if isinstance(value, float) and value.is_integer() and abs(value) <= EXACT_INTEGERS:
         return str(int(value))
+    if isinstance(value, datetime):  # a spreadsheet holds a date as its midnight
+        return value.isoformat().removesuffix("T00:00:00")
     if isinstance(value, bool | list | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
     return "" if value is None else str(value)
@@ -99,6 +102,19 @@ def to_bytes(texts: pa.Array) -> bytes:
     _, offsets, data = texts.buffers()
     ends = np.frombuffer(offsets, np.int32, texts.offset + len(texts) + 1)
     return b"" if data is None else bytes(data[int(ends[texts.offset]) : int(ends[-1])].to_pybytes())
+
+
+def contains(texts: pa.Array, character: str) -> bool:
+    """Whether any cell has the character: one search of the bytes behind them all."""
+    return character.encode() in to_bytes(texts)
+
+
+def cast_or_none(texts: pa.Array, kind: pa.DataType) -> pa.Array | None:
+    try:
+        texts.slice(0, 256).cast(kind)  # a cast is slow when it fails on many cells, so try a few first
+        return texts.cast(kind)
+    except pa.ArrowInvalid:
+        return None
 
 
 def to_type(array: pa.Array, kind: pa.DataType) -> pa.Array:

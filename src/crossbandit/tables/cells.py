@@ -1,6 +1,7 @@
 """Reading a column's cells as flags or as text, and naming the cell that cannot be read."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +10,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from crossbandit.errors import InputError
-from crossbandit.tables.arrays import spell, to_numpy, to_strings
+from crossbandit.tables.arrays import EXACT_INTEGERS, spell, to_mask, to_numpy, to_strings
 
+_UNKNOWN_WORDS = ("null", "NULL", "NA", "N/A", "\\N")  # how databases and R write an empty cell
+UNKNOWN = "|".join(map(re.escape, _UNKNOWN_WORDS))
 _FLAGS = {
     **dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y", "won", "win"], 1),
     **dict.fromkeys(["0", "0.0", "0,0", "false", "f", "no", "n", "lost", "loss", "lose"], 0),
-    "": -1,
+    **dict.fromkeys(["", *map(str.casefold, _UNKNOWN_WORDS)], -1),
 }
 _NOT_A_FLAG = -2
 
@@ -43,6 +46,24 @@ class Cells(NamedTuple):
             raise InputError(f"{self.describe(int(bad.argmax()))} {problem}")
 
 
+def blanked(texts: pa.Array, pattern: str) -> pa.Array:
+    """With null in each cell that matches."""
+    return pc.if_else(pc.match_substring_regex(texts, pattern), pa.nulls(1, pa.string())[0], texts)
+
+
+def read_ids(cells: Cells) -> pa.Array:
+    """Text that is the same for the same identifier, whether a file holds it as text or as a number."""
+    array = cells.array
+    if pa.types.is_floating(array.type):
+        numbers = np.where(to_mask(array.is_valid()), to_numpy(array, np.float64), 0)
+        exact = (numbers == np.floor(numbers)) & (np.abs(numbers) < EXACT_INTEGERS)
+        cells.refuse(~exact, "is an id that has been rounded to a float: save the ids as text")
+        array = array.cast(pa.int64())
+    texts = pc.ascii_trim_whitespace(to_strings(array))
+    cells.refuse((to_numpy(pc.binary_length(texts), np.int32) == 0) | to_mask(texts.is_null()), "is empty")
+    return texts
+
+
 def read_text(cells: Cells) -> Text:
     array = cells.array
     if not (pa.types.is_integer(array.type) or pa.types.is_boolean(array.type) or array.type == pa.float64()):
@@ -61,10 +82,18 @@ def read_text(cells: Cells) -> Text:
     return Text(merged[codes], list(names))
 
 
-def read_flags(cells: Cells, may_be_empty: bool) -> NDArray[np.int8]:
+def read_flags(cells: Cells, may_be_empty: bool, true: Sequence[str], false: Sequence[str]) -> NDArray[np.int8]:
+    """Once words for both `true` and `false` are given, any other word is as an empty cell."""
     codes, names = read_text(cells)
-    flags = np.array([_FLAGS.get(name.casefold(), _NOT_A_FLAG) for name in names], dtype=np.int8)[codes]
-    cells.refuse(flags == _NOT_A_FLAG, "is neither true (1, true, yes, won) nor false (0, false, no, lost)")
+    meanings = _FLAGS | {word.strip().casefold(): flag for flag, words in enumerate((false, true)) for word in words}
+    known = np.array([meanings.get(name.casefold(), _NOT_A_FLAG) for name in names], dtype=np.int8)
+    flags = (known.clip(-1) if true and false else known)[codes]
+    others = ", ".join(repr(names[code][:40]) for code in np.flatnonzero(known == _NOT_A_FLAG)[:10])
+    cells.refuse(
+        flags == _NOT_A_FLAG,
+        "is neither true (1, true, yes, won) nor false (0, false, no, lost). "
+        f"Say which of the words {others} mean what, as in --won-if WORD --lost-if WORD --lost-if WORD",
+    )
     if not may_be_empty:
         cells.refuse(flags < 0, "is empty")
     return flags

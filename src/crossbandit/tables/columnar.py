@@ -1,4 +1,4 @@
-"""Sources whose columns already have types: Parquet files, and tables in memory."""
+"""Sources whose columns already have types: Parquet files, the keys of partitions, and tables in memory."""
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from crossbandit.errors import InputError
-from crossbandit.tables.arrays import from_numpy, from_values
-from crossbandit.tables.part import BATCH_ROWS, Chunk, Part, whole
+from crossbandit.tables.arrays import from_numpy, from_values, literal
+from crossbandit.tables.part import BATCH_ROWS, Chunk, Part, key, whole
 
 
 class Parquet(Part):
@@ -35,6 +35,24 @@ class Parquet(Part):
             for batch in file.iter_batches(BATCH_ROWS, columns=selection, use_threads=False):
                 yield Chunk(batch.select(selection or wanted).columns, range(row, row + len(batch)))
                 row += len(batch)
+
+
+class Partition(Part):
+    """A file in folders such as day=2026-01-31, with a column for each of those keys that it lacks."""
+
+    def __init__(self, file: Part, keys: Mapping[str, str]) -> None:
+        own = set(map(key, file.schema.names))
+        self._file, self._keys = file, {name: value for name, value in keys.items() if key(name) not in own}
+        self.name, self.expects_decimal_point = file.name, file.expects_decimal_point
+        self.header_may_be_data = file.header_may_be_data
+        self.schema = pa.schema([*file.schema, *((name, pa.string()) for name in self._keys)])
+
+    def chunks(self, wanted: Sequence[int]) -> Iterator[Chunk]:
+        width, values = len(self._file.schema), list(self._keys.values())
+        own = [i for i in wanted if i < width]
+        for chunk in self._file.chunks(own or [0]):
+            keys = [pa.repeat(literal(values[i - width]), len(chunk.rows)) for i in wanted if i >= width]
+            yield Chunk([*chunk.columns[: len(own)], *keys], chunk.rows)
 
 
 class InMemory(Part):

@@ -17,12 +17,13 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from crossbandit.errors import InputError
-from crossbandit.tables.arrays import from_numpy, from_strings, to_numpy
-from crossbandit.tables.layout import SAMPLE_ROWS, find_header, is_number, refuse_totals
-from crossbandit.tables.lines import check_text, count_lines, open_text, read_block
-from crossbandit.tables.part import Chunk, Part, whole
+from crossbandit.tables.arrays import contains, from_numpy, from_strings, to_numpy
+from crossbandit.tables.layout import SAMPLE_ROWS, find_header, is_number, may_be_data, refuse_totals
+from crossbandit.tables.lines import LONGEST_LINE, check_text, count_lines, open_text, read_block
+from crossbandit.tables.part import Chunk, Dialect, Part, whole
 
 _SEPARATORS = ",;\t| "
+csv.field_size_limit(max(csv.field_size_limit(), LONGEST_LINE))
 
 
 def _records(lines: Iterable[str], separator: str, *, strict: bool = False) -> Iterator[list[str]]:
@@ -51,34 +52,44 @@ def _plausibility(rows: list[list[str]], separator: str) -> tuple[bool, bool, fl
     return header.familiar, width > 1, share
 
 
+def _unescaped(texts: pa.Array) -> pa.Array:
+    """Without the apostrophe that a writer puts before text that a spreadsheet would run."""
+    return pc.replace_substring_regex(texts, r"^'('*\s*[-+=@])", r"\1") if contains(texts, "'") else texts
+
+
 class Delimited(Part):
-    def __init__(self, path: Path, sample: str) -> None:
-        self.path, self.name = path, str(path)
+    def __init__(self, path: Path, sample: str, dialect: Dialect) -> None:
+        self.path, self.name, self.encoding = path, str(path), dialect.encoding
         splits = {mark: _sample_rows(sample, mark) for mark in _SEPARATORS if mark == "," or mark in sample}
         if "," in sample:
             splits.setdefault(";", _sample_rows(sample, ";"))  # a single column with decimal commas
-        self.separator = max(splits, key=lambda mark: _plausibility(splits[mark], mark))
-        header = find_header(splits[self.separator])
-        if header is None:
-            raise InputError(f"{path} has no header in its first {SAMPLE_ROWS} rows")
-        names = splits[self.separator][header.position]
-        if any(self.separator in name.partition("\n")[2] for name in names):
-            raise self._stray_quote(header.position + 1)
-        self.header_row, self.width = header.position + 1, len(names)
-        self.named_width = max(i for i, name in enumerate(names) if name.strip()) + 1
+        if names := dialect.header:
+            self.separator = max(splits, key=lambda mark: sum(len(row) == len(names) for row in splits[mark]))
+            self.header_row = 0
+        else:
+            self.separator = max(splits, key=lambda mark: _plausibility(splits[mark], mark))
+            header = find_header(splits[self.separator])
+            if header is None:
+                raise InputError(f"{path} has no header in its first {SAMPLE_ROWS} rows")
+            names, self.header_row = splits[self.separator][header.position], header.position + 1
+            if any(self.separator in name.partition("\n")[2] for name in names):
+                raise self._stray_quote(self.header_row)
+            self.header_may_be_data = may_be_data(names)
+        self.width = len(names)
+        self.named_width = max((i + 1 for i, name in enumerate(names) if name.strip()), default=0)
         self.schema = pa.schema([(name, pa.string()) for name in names])
         self.expects_decimal_point = self.separator != ";"
 
     def chunks(self, wanted: Sequence[int]) -> Iterator[Chunk]:
         last_block, last_row = "", 0
-        with open_text(self.path) as file:
+        with open_text(self.path, self.encoding) as file:
             row = 1 + len(list(islice(_records(file, self.separator), self.header_row)))
             while text := read_block(file, self.name):
-                check_text(text, self.name, row)
+                check_text(text, self.name, row, self.encoding)
                 chunk, row = self._regular(text, wanted, row) or self._irregular(text, file, wanted, row)
                 if len(chunk.rows):
                     last_block, last_row = text, int(chunk.rows[-1])
-                    yield chunk
+                    yield chunk._replace(columns=list(map(_unescaped, chunk.columns))) if "'" in text else chunk
         last_line = last_block.rstrip(self.separator + ' \t\n"').rpartition("\n")[2]
         refuse_totals(last_line.replace('"', "").split(self.separator), self.where(last_row))
 

@@ -54,8 +54,8 @@ def _may_be_rounded(column: pa.ChunkedArray) -> bool:
 
 
 class JsonLines(Part):
-    def __init__(self, path: Path) -> None:
-        self.path, self.name = path, str(path)
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self.path, self.name, self.encoding = path, str(path), encoding
         kinds = defaultdict(set)
         for text, rows in self._blocks():
             table = _with_arrow(text, rows, None)
@@ -83,9 +83,9 @@ class JsonLines(Part):
 
     def _blocks(self) -> Iterator[tuple[str, range]]:
         rows = range(1, 1)
-        with open_text(self.path) as file:
+        with open_text(self.path, self.encoding) as file:
             while text := read_block(file, self.name):
-                check_text(text, self.name, rows.stop)
+                check_text(text, self.name, rows.stop, self.encoding)
                 rows = range(rows.stop, rows.stop + count_lines(text.encode()))
                 yield text, rows
 

@@ -24,6 +24,12 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell))
 
 
+def may_be_data(names: Sequence[str]) -> bool:
+    """Whether a header could as well be a row of data. pandas calls columns that have no names 0, 1, 2 and so on."""
+    counting = [name for name in names if name] == [str(i) for i in range(sum(map(bool, names)))]
+    return any(map(is_number, names)) and not counting and _USUAL_NAMES.isdisjoint(map(key, names))
+
+
 def refuse_totals(last_row: Sequence[str], where: str) -> None:
     """A row of sums would otherwise pass for one very large auction."""
     label = next((cell for cell in last_row if cell.strip()), "")

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from crossbandit.errors import InputError
-from crossbandit.tables.arrays import from_numpy, to_bytes, to_mask, to_numpy, to_strings
-from crossbandit.tables.cells import Cells
+from crossbandit.tables.arrays import cast_or_none, contains, from_numpy, to_mask, to_numpy, to_strings
+from crossbandit.tables.cells import UNKNOWN, Cells, blanked
 
 _OTHER = {".": ",", ",": "."}
 _SPACERS = " '’\u00a0\u202f"  # noqa: RUF001
@@ -21,7 +21,7 @@ _CURRENCIES = "$€£¥₹"
 _DOUBTFUL = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
-def _number(mark: str) -> str:
+def number_pattern(mark: str) -> str:
     grouped = rf"[1-9]\d{{0,2}}([{_OTHER[mark]}{_SPACERS}]\d{{3}})+"
     return rf"^[-+]?((\d+|{grouped})([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
 
@@ -30,17 +30,9 @@ def _matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
     return to_mask(pc.match_substring_regex(texts, pattern))
 
 
-def _contains(texts: pa.Array, character: str) -> bool:
-    """Whether any cell has the character: one search of the bytes behind them all."""
-    return character.encode() in to_bytes(texts)
-
-
-def _parsed(texts: pa.Array) -> pa.Array | None:
-    try:
-        texts.slice(0, 256).cast(pa.float64())  # a cast is slow when it fails on many cells, so try a few first
-        return texts.cast(pa.float64())
-    except pa.ArrowInvalid:
-        return None
+def with_points(texts: pa.Array, mark: str) -> pa.Array:
+    """Numbers whose decimal mark is `mark`, with a decimal point and no thousands separators."""
+    return pc.replace_substring(pc.replace_substring_regex(texts, f"[{_OTHER[mark]}{_SPACERS}]", ""), ",", ".")
 
 
 @dataclass
@@ -54,17 +46,24 @@ class _Evidence:
 class MoneyReader:
     """Reads the amounts of one file, and remembers how they have been written so far."""
 
-    def __init__(self, expects_decimal_point: bool) -> None:
+    def __init__(self, expects_decimal_point: bool, decimal: str | None) -> None:
+        self._given = decimal
         self._presumed = {"."} if expects_decimal_point else set()
         self._columns: dict[str, _Evidence] = {}
         self._currencies: dict[str, str] = {}
+
+    @property
+    def decimal(self) -> str | None:
+        """The file's decimal mark, if it was given or its amounts have shown it."""
+        marks = {mark for column in self._columns.values() for mark in column.proofs}
+        return self._given or (marks.pop() if len(marks) == 1 else None)
 
     def read(self, cells: Cells, may_be_empty: bool) -> NDArray[np.float64]:
         array = cells.array
         if pa.types.is_float32(array.type) or pa.types.is_decimal(array.type):
             array = to_strings(array).cast(pa.float64())  # by its digits, so that 0.1 does not become 0.100000001
         elif not (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)):
-            array = self._from_text(cells)
+            array = self._from_text(cells, may_be_empty)
         amounts: NDArray[np.float64] = to_numpy(array, np.float64) + 0.0  # a writable copy, with -0 as 0
         empty = to_mask(array.is_null()) if array.null_count else None
         if empty is not None:
@@ -91,31 +90,39 @@ class MoneyReader:
                     against = f" ({proofs[_OTHER[mark]]} uses the other mark)" if _OTHER[mark] in proofs else ""
                     raise InputError(
                         f"{cell} is ambiguous: {mark!r} could mark decimals or thousands{against}. "
-                        "Save the file with commas between cells, decimal points and no thousands separators"
+                        "Say which mark is the decimal one, with --decimal . or --decimal ,"
                     )
 
-    def _from_text(self, cells: Cells) -> pa.Array:
+    def _from_text(self, cells: Cells, may_be_empty: bool) -> pa.Array:
         evidence = self._columns.setdefault(cells.name, _Evidence())
         texts = to_strings(cells.array)
-        amounts = _parsed(texts)
+        amounts = cast_or_none(texts, pa.float64())
         if amounts is None:
-            texts = self._bare(cells, texts)
-        marks = [mark for mark in _OTHER if _contains(texts, mark)]
+            texts = self._bare(cells, texts, may_be_empty)
+        if self._given and (amounts is None or self._given == ","):
+            unfit = to_mask(texts.is_valid()) & ~_matches(texts, number_pattern(self._given))
+            cells.refuse(unfit, f"is not a number with the decimal mark {self._given!r}")
+            amounts = with_points(texts, self._given).cast(pa.float64())
+        if self._given:
+            return amounts
+        marks = [mark for mark in _OTHER if contains(texts, mark)]
         # Plain numbers, with a mark that the column has already used, have nothing more to tell.
         if len(marks) < 2 and all(mark in evidence.proofs or mark in evidence.doubts for mark in marks):
             if amounts is None:
-                amounts = _parsed(pc.replace_substring(texts, ",", ".") if marks == [","] else texts)
+                amounts = cast_or_none(pc.replace_substring(texts, ",", ".") if marks == [","] else texts, pa.float64())
             if amounts is not None:
                 return amounts
         return self._weighed(cells, texts, evidence)
 
-    def _bare(self, cells: Cells, texts: pa.Array) -> pa.Array:
+    def _bare(self, cells: Cells, texts: pa.Array, may_be_empty: bool) -> pa.Array:
         """The cells without padding or a currency sign, and null where they are empty."""
         texts = pc.utf8_trim_whitespace(texts)
         filled = from_numpy(to_numpy(pc.binary_length(texts), np.int32) > 0)
         texts = pc.if_else(filled, texts, pa.nulls(1, pa.string())[0])
+        if may_be_empty and (contains(texts, "n") or contains(texts, "N")):
+            texts = blanked(texts, f"^({UNKNOWN})$")
         for sign in _CURRENCIES:
-            if _contains(texts, sign):
+            if contains(texts, sign):
                 first = int(to_mask(pc.match_substring(texts, sign)).argmax())
                 self._currencies.setdefault(sign, cells.describe(first))
                 texts = pc.replace_substring_regex(texts, rf"^[{sign}][\s\pZ]*|[\s\pZ]*[{sign}]$", "")
@@ -126,7 +133,7 @@ class MoneyReader:
 
     def _weighed(self, cells: Cells, texts: pa.Array, evidence: _Evidence) -> pa.Array:
         """Parse each cell by the mark that it fits, and note what that shows about the column."""
-        fits = {mark: _matches(texts, _number(mark)) for mark in _OTHER}
+        fits = {mark: _matches(texts, number_pattern(mark)) for mark in _OTHER}
         cells.refuse(to_mask(texts.is_valid()) & ~fits["."] & ~fits[","], "is not a number")
         doubtful = _matches(texts, _DOUBTFUL)
         for mark, other in _OTHER.items():
@@ -141,6 +148,4 @@ class MoneyReader:
 def _spelled_out(texts: pa.Array, fits: dict[str, NDArray[np.bool_]], doubtful: NDArray[np.bool_]) -> pa.Array:
     # A doubtful cell's mark is taken for the decimal one; `settle` refuses the cell if that is not certain.
     comma = np.where(doubtful, to_mask(pc.match_substring(texts, ",")), ~fits["."])
-    with_points = pc.replace_substring(pc.replace_substring(texts, ".", ""), ",", ".")
-    texts = pc.if_else(from_numpy(comma), with_points, texts)
-    return pc.replace_substring_regex(texts, f"[,{_SPACERS}]", "").cast(pa.float64())
+    return pc.if_else(from_numpy(comma), with_points(texts, ","), with_points(texts, ".")).cast(pa.float64())

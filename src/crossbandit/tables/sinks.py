@@ -15,11 +15,13 @@ from crossbandit.tables.arrays import from_strings, literal, to_bytes, to_string
 SHEET_ROWS = 1_048_576
 CELL_CHARACTERS = 32_767
 _NEEDS_QUOTES = r'["\r\n,;\t]'
-_FORMULA = r"^\s*[-+=@]"
+_FORMULA = r"^'*\s*[-+=@]"
 _SIGNED_NUMBER = r"^\s*[-+][\d.,]*([eE][-+]?\d+)?\s*$"
 
 
 class Sink:
+    most_rows: float = math.inf
+
     def start(self, schema: pa.Schema) -> None:
         """Called once, before the first rows."""
 
@@ -116,7 +118,7 @@ class WorkbookSink(Sink):
         with needs_extra("excel"):
             import openpyxl
 
-        self._path, self._rows = path, 1
+        self._path, self.most_rows = path, SHEET_ROWS - 1
         self._book = openpyxl.Workbook(write_only=True)
         self._sheet = self._book.create_sheet()
         self._cells = openpyxl.cell.cell
@@ -125,9 +127,6 @@ class WorkbookSink(Sink):
         self._sheet.append([self._text(name) for name in schema.names])
 
     def write(self, batch: pa.RecordBatch) -> None:
-        self._rows += len(batch)
-        if self._rows > SHEET_ROWS:
-            raise InputError(f"an xlsx sheet holds {SHEET_ROWS:,} rows at most: write .csv or .parquet instead")
         columns = [
             (column if _is_number(column.type) or pa.types.is_boolean(column.type) else to_strings(column)).to_pylist()
             for column in batch.columns

@@ -1,9 +1,10 @@
 """A table of one or more files, read in batches of checked columns."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from difflib import get_close_matches
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -11,19 +12,33 @@ from numpy.typing import NDArray
 
 from crossbandit.errors import InputError
 from crossbandit.tables.arrays import common_type, to_type
-from crossbandit.tables.cells import Cells, Text, read_flags, read_text
+from crossbandit.tables.cells import Cells, Text, read_flags, read_ids, read_text
+from crossbandit.tables.features import read_features
+from crossbandit.tables.layout import is_number
 from crossbandit.tables.money import MoneyReader
-from crossbandit.tables.part import BATCH_ROWS, Part, RowNumbers, key
+from crossbandit.tables.part import BATCH_ROWS, Dialect, Part, RowNumbers, key
 from crossbandit.tables.sources import Source, open_parts, reading
+from crossbandit.tables.times import read_times
+
+_NAMES_SHOWN = 30
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column to read. Text and features may always be empty."""
+    """A column to read: its `name`, the `kind` of its cells, and whether money or a flag `may_be_empty`.
+
+    Text and features may always be empty, and times and ids never. `true` and `false` are more words for a flag.
+
+    >>> outcome = Column("result", "flag", true=("Winner",), false=("Outbid",))
+    >>> next(Table({"result": ["Outbid", "Winner"]}).batches([outcome])).flag("result").tolist()
+    [0, 1]
+    """
 
     name: str
-    kind: Literal["money", "flag", "text", "feature"] = "money"
+    kind: Literal["money", "flag", "text", "feature", "time", "id"] = "money"
     may_be_empty: bool = False
+    true: tuple[str, ...] = ()
+    false: tuple[str, ...] = ()
 
 
 class Batch:
@@ -31,10 +46,7 @@ class Batch:
 
     def __init__(self, part: Part, rows: RowNumbers) -> None:
         self._part, self._rows = part, rows
-        self._money: dict[str, NDArray[np.float64]] = {}
-        self._flags: dict[str, NDArray[np.int8]] = {}
-        self._texts: dict[str, Text] = {}
-        self._features: dict[str, pa.Array] = {}
+        self._columns: dict[tuple[str, str], Any] = {}
         self.originals: list[tuple[str, pa.Array]] | None = None  # every column, if read with keep_all
 
     def __len__(self) -> int:
@@ -42,36 +54,48 @@ class Batch:
 
     def money(self, name: str) -> NDArray[np.float64]:
         """Finite amounts of at least 0, with NaN for an empty cell where one is allowed."""
-        return self._money[key(name)]
+        return np.asarray(self._columns["money", key(name)])
 
     def flag(self, name: str) -> NDArray[np.int8]:
         """1 or 0, with -1 for an empty cell where one is allowed."""
-        return self._flags[key(name)]
+        return np.asarray(self._columns["flag", key(name)])
 
     def text(self, name: str) -> Text:
-        return self._texts[key(name)]
+        """Each cell as it was typed, less its padding."""
+        return Text(*self._columns["text", key(name)])
+
+    def time(self, name: str) -> NDArray[np.float64]:
+        """Seconds since 1970."""
+        return np.asarray(self._columns["time", key(name)])
+
+    def ids(self, name: str) -> pa.Array:
+        """Identifiers, as Arrow text."""
+        return self._columns["id", key(name)]
 
     def feature(self, name: str) -> pa.Array:
-        """Numbers or text, as the source holds them."""
-        return self._features[key(name)]
+        """Numbers or text, in an Arrow array."""
+        return self._columns["feature", key(name)]
 
     def where(self, index: int) -> str:
         """The file and row of this batch's row `index`, as a spreadsheet would number it."""
         return self._part.where(int(self._rows[index]))
 
     def _add(self, column: Column, cells: Cells, amounts: MoneyReader) -> None:
-        if column.kind == "money":
-            self._money[key(column.name)] = amounts.read(cells, column.may_be_empty)
-        elif column.kind == "flag":
-            self._flags[key(column.name)] = read_flags(cells, column.may_be_empty)
-        elif column.kind == "feature":
-            self._features[key(column.name)] = cells.array
-        else:
-            self._texts[key(column.name)] = read_text(cells)
+        readers: dict[str, Callable[[], Any]] = {
+            "money": lambda: amounts.read(cells, column.may_be_empty),
+            "flag": lambda: read_flags(cells, column.may_be_empty, column.true, column.false),
+            "text": lambda: read_text(cells),
+            "feature": lambda: read_features(cells, amounts.decimal),
+            "time": lambda: read_times(cells),
+            "id": lambda: read_ids(cells),
+        }
+        self._columns[column.kind, key(column.name)] = readers[column.kind]()
 
 
 class Table:
-    """A path, a glob, a list of either, a pandas, Polars or Arrow table, or a dict of columns.
+    """Rows from a `source`: a file, a folder, a glob, a list of those, a pandas, Polars or Arrow table, or a dict.
+
+    A `dialect` gives what a file cannot say itself: names for its columns, its encoding, or its decimal mark.
 
     >>> table = Table({"Value": [3, 4.5], "won": ["yes", "no"]})
     >>> batch = next(table.batches([Column("value"), Column("won", "flag")]))
@@ -79,11 +103,12 @@ class Table:
     ([3.0, 4.5], [1, 0])
     """
 
-    def __init__(self, source: Source) -> None:
-        self._parts = open_parts(source)
+    def __init__(self, source: Source, dialect: Dialect | None = None) -> None:
+        self._dialect = dialect or Dialect()
+        self._parts = {part: _positions(part) for part in open_parts(source, self._dialect)}
         alike = defaultdict(list)
-        for part in self._parts:
-            for identity, position in _positions(part).items():
+        for part, positions in self._parts.items():
+            for identity, position in positions.items():
                 alike[identity].append(part.schema[position])
         self._fields = {
             identity: pa.field(fields[0].name, common_type(field.type for field in fields))
@@ -98,7 +123,8 @@ class Table:
     def batches(self, columns: Sequence[Column], *, keep_all: bool = False) -> Iterator[Batch]:
         """One pass over the rows, in order. With `keep_all`, a writer can copy each batch's other columns."""
         # Every file is checked first, so that a column missing from the last does not waste a long run.
-        found = [{column: _find(part, column.name) for column in columns} for part in self._parts]
+        columns = sorted(columns, key=lambda column: column.kind != "money")  # amounts show the decimal mark
+        found = [{column: _find(*part, column.name) for column in columns} for part in self._parts.items()]
         return (
             batch
             for part, positions in zip(self._parts, found, strict=True)
@@ -107,7 +133,7 @@ class Table:
 
     def _read(self, part: Part, positions: dict[Column, int], keep_all: bool) -> Iterator[Batch]:
         wanted = list(range(len(part.schema))) if keep_all else sorted(set(positions.values())) or [0]
-        amounts = MoneyReader(part.expects_decimal_point)
+        amounts = MoneyReader(part.expects_decimal_point, self._dialect.decimal)
         with reading(part.name):
             for chunk in part.chunks(wanted):
                 for start in range(0, len(chunk.rows), BATCH_ROWS):
@@ -122,7 +148,7 @@ class Table:
 
     def _aligned(self, part: Part, arrays: dict[int, pa.Array], length: int) -> list[tuple[str, pa.Array]]:
         """One file's columns in the order and the types that all the files share."""
-        own = {identity: arrays[position] for identity, position in _positions(part).items()}
+        own = {identity: arrays[position] for identity, position in self._parts[part].items()}
         return [
             (field.name, to_type(own[identity], field.type) if identity in own else pa.nulls(length, field.type))
             for identity, field in self._fields.items()
@@ -139,11 +165,24 @@ def _positions(part: Part) -> dict[tuple[str, int], int]:
     return positions
 
 
-def _find(part: Part, name: str) -> int:
-    positions = _positions(part)
+def _find(part: Part, positions: dict[tuple[str, int], int], name: str) -> int:
     if (key(name), 1) in positions:
         raise InputError(f"{part.name} has more than one column named {name!r}: rename or remove all but one")
-    if (key(name), 0) not in positions:
-        found = ", ".join(repr(column[:80]) for column in part.schema.names) or "none"
-        raise InputError(f"{part.name} has no column {name!r}. Columns found: {found}")
+    missing = (key(name), 0) not in positions
+    if part.header_may_be_data and (missing or is_number(name)):
+        raise InputError(
+            f"{part.name} seems to have no header: its first row is {_some(part.schema.names, name)}. "
+            "Name all of its columns, in order, as in --columns value,price"
+        )
+    if missing:
+        raise InputError(f"{part.name} has no column {name!r}. Columns found: {_some(part.schema.names, name)}")
     return positions[key(name), 0]
+
+
+def _some(names: list[str], wanted: str) -> str:
+    """All the names or, if there are many, those most like the one that is wanted."""
+    names = [name[:80] for name in names]
+    if len(names) <= _NAMES_SHOWN:
+        return ", ".join(map(repr, names)) or "none"
+    closest = get_close_matches(wanted, names, _NAMES_SHOWN, cutoff=0)
+    return f"{', '.join(map(repr, closest))} and {len(names) - _NAMES_SHOWN:,} more"

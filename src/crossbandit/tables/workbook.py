@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from crossbandit.errors import InputError, needs_extra
 from crossbandit.tables.arrays import from_values, spell
-from crossbandit.tables.layout import SAMPLE_ROWS, find_header, refuse_totals
-from crossbandit.tables.part import Chunk, Part
+from crossbandit.tables.layout import SAMPLE_ROWS, find_header, may_be_data, refuse_totals
+from crossbandit.tables.part import Chunk, Dialect, Part
 
 Rows = list[list[Any]]
 
@@ -54,7 +54,7 @@ def _sheets(path: Path) -> dict[str, Rows]:
 
 
 class Workbook(Part):
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, dialect: Dialect) -> None:
         sheets = _sheets(path)
         headers = {
             title: header
@@ -69,8 +69,9 @@ class Workbook(Part):
                 f"{path} has a table on several sheets ({', '.join(map(repr, titles))}): save each as its own file"
             )
         self.name = f"{path}, sheet {titles[0]!r}" if len(sheets) > 1 else str(path)
-        rows, top = sheets[titles[0]], headers[titles[0]].position
-        names = [spell(cell) for cell in rows[top]]
+        rows, top = sheets[titles[0]], -1 if dialect.header else headers[titles[0]].position
+        names = dialect.header or [spell(cell) for cell in rows[top]]
+        self.header_may_be_data = may_be_data(names)
         kept = [i for i in range(top + 1, len(rows)) if any(spell(cell).strip() for cell in rows[i])]
         if kept:
             refuse_totals([spell(cell) for cell in rows[kept[-1]]], self.where(kept[-1] + 1))

@@ -1,10 +1,12 @@
 """Writing a table batch by batch, in the format that its name asks for."""
 
 import gzip
+import math
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from itertools import count
+from itertools import accumulate, count
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +37,13 @@ class Writer:
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
         self._names: list[str] | None = None
+        self._rows = 0
+
+    def expect(self, lengths: Iterable[int]) -> None:
+        """Refuse now, and not after a long wait, batches of these lengths if the format cannot hold them all."""
+        if self._sink.most_rows < math.inf and any(rows > self._sink.most_rows for rows in accumulate(lengths)):
+            most = self._sink.most_rows + 1
+            raise InputError(f"an xlsx sheet holds {most:,} rows at most: write .csv or .parquet instead")
 
     def write(self, columns: Mapping[str, Values], beside: Batch | None = None) -> None:
         """Add rows, in which NaN is an empty cell. Every call must give the same columns.
@@ -52,6 +61,8 @@ class Writer:
             self._sink.start(batch.schema)
         elif names != self._names:
             raise ValueError(f"the columns changed from {self._names} to {names}")
+        self._rows += len(batch)
+        self.expect([self._rows])
         if len(batch):
             self._sink.write(batch)
 
@@ -98,10 +109,11 @@ def _array(values: Values) -> pa.Array:
 def _distinct(theirs: list[str], ours: list[str]) -> list[str]:
     """All the names, with a number added to an exact repeat, and to one of ours that a reader would confuse."""
     taken = set(map(key, theirs))
-    names: list[str] = []
+    names: dict[str, None] = {}
+    numbers: defaultdict[str, Iterator[int]] = defaultdict(lambda: count(2))
     for position, name in enumerate(theirs + ours):
         if name in names or (position >= len(theirs) and key(name) in taken):
-            name = next(f"{name}_{number}" for number in count(2) if key(f"{name}_{number}") not in taken)
+            name = next(f"{name}_{number}" for number in numbers[name] if key(f"{name}_{number}") not in taken)
         taken.add(key(name))
-        names.append(name)
-    return names
+        names[name] = None
+    return list(names)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.features.keys import Keys
 from crossbandit.auctions.live.exchanges import contradicts
-from crossbandit.auctions.logs import floors_in, key_columns, keys_in, listed, money_in, optional_column
+from crossbandit.auctions.logs import Requests, listed, money_in, optional_column
 from crossbandit.auctions.ticks import tick_of
 from crossbandit.errors import InputError
 from crossbandit.tables import Batch, Column, Source, Table
@@ -127,13 +127,19 @@ class OwnLog:
 
     def survey(self) -> Iterator[int]:
         """A quicker pass that only checks and counts. It yields the rows so far."""
-        self._table.batches(key_columns(self.segments, self.features))  # they must be there, but can be anything
+        self._table.batches(
+            self._requests(self.segments, self.features).columns()
+        )  # they must be there, but can be anything
         return (self.counts.rows for _ in self._pass([], []))
+
+    def _requests(self, segments: list[str], features: list[str]) -> Requests:
+        named = {"value": self._value, "floor": self._floor, "exchange": "none", "time": "none"}
+        return Requests(self._table, self.tick, segments=segments, features=features, **named)  # type: ignore[arg-type]
 
     def _pass(self, segments: list[str], features: list[str]) -> Iterator[Outcomes]:
         columns = [Column(self._value), Column(self._won, "flag", may_be_empty=True)]
         columns += [Column(name, may_be_empty=True) for name in (self._bid, self._minimum, self._floor) if name]
-        columns += key_columns(segments, features)
+        columns += self._requests(segments, features).columns()
         self.counts, first = Counts(), ""
         for batch in self._table.batches(columns):
             rows, impossible = self._read(batch, segments, features)
@@ -153,14 +159,15 @@ class OwnLog:
             self.tick.all_ticks(money_in(batch, name, self.tick)) if name else np.full(len(batch), np.nan)
             for name in (self._value, self._bid, self._minimum)
         )
-        floors, flags = self.tick.all_ticks(floors_in(batch, self._floor, self.tick)), batch.flag(self._won)
+        known = self._requests(segments, features).fields(batch, 0)
+        floors, flags = self.tick.all_ticks(known["floors"]), batch.flag(self._won)
         entered = bids >= floors
         won, lost, unknown = flags == 1, entered & (flags == 0), entered & (flags < 0)
         minimums = np.maximum(minimums, floors)
         minimums[unknown] = np.nan
         impossible = won & (~entered | contradicts(bids, True, minimums))  # type: ignore[arg-type]
         impossible |= lost & contradicts(bids, False, minimums)  # type: ignore[arg-type]
-        rows = Outcomes(values, floors, bids, minimums, won, lost, unknown, keys_in(batch, segments, features))
+        rows = Outcomes(values, floors, bids, minimums, won, lost, unknown, known["keys"])
         return rows, impossible
 
     def _explain(self, batch: Batch, rows: Outcomes, row: int) -> str:

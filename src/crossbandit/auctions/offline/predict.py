@@ -8,11 +8,11 @@ import numpy as np
 from crossbandit import checkpoint
 from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.bidder import Bidder
-from crossbandit.auctions.logs import floors_in, key_columns, keys_in, listed, money_in, optional_column
+from crossbandit.auctions.logs import Requests, listed
 from crossbandit.auctions.offline.suggesting import Frozen
 from crossbandit.errors import InputError
 from crossbandit.files import PathLike
-from crossbandit.tables import Batch, Column, Source, Table, writing
+from crossbandit.tables import Batch, Source, Table, writing
 
 
 def suggest(model: Bidder | PathLike, requests: Source, **options: Any) -> Floats:
@@ -51,13 +51,19 @@ def _priced(
     if not explore and np.isnan(model.win_curve(model.tick).chances).any():
         raise InputError(f"this {model.settings['strategy']} model has no win curve: give --explore for its own bids")
     names = model.segment_columns if segments is None else listed(segments)
-    floor = optional_column(table, floor, "floor")
-    columns = [Column(value), *key_columns(names, model.feature_columns)]
-    batches = table.batches([*columns, *([Column(floor, may_be_empty=True)] if floor else [])], keep_all=keep_all)
     frozen, tick = Frozen(model), model.engine.tick
-    for batch in batches:
-        values, floors = money_in(batch, value, tick), floors_in(batch, floor, tick)
-        keys = keys_in(batch, names, model.feature_columns)
+    requests = Requests(
+        table,
+        tick,
+        value=value,
+        floor=floor,
+        segments=names,
+        features=model.feature_columns,
+        exchange="none",
+        time="none",
+    )
+    for batch in table.batches(requests.columns(), keep_all=keep_all):
+        values, floors, keys = map(requests.fields(batch, 0).__getitem__, ("values", "floors", "keys"))
         if explore:
             none, bids = np.full(len(values), np.nan), np.empty(len(values))
             frozen.bidder.calls.bid_many(values, floors, keys, none, none, 0.0, np.empty(len(values), np.int64), bids)

@@ -1,0 +1,27 @@
+"""The options that `fit`, `bid` and `replay` share, for reading a log."""
+
+from typing import Annotated
+
+from typer import Option
+
+
+def _column(holds: str, usual: str) -> object:
+    return Option(help=f"The column of {holds}, or none.  [default: {usual}, if there is one]", metavar="COLUMN")
+
+
+Value = Annotated[str, Option(help="The column of values or, in procurement, of costs.", metavar="COLUMN")]
+Floor = Annotated[str | None, _column("floors", "floor")]
+Ceiling = Annotated[str | None, _column("ceilings in procurement", "ceiling")]
+Exchange = Annotated[str | None, _column("exchanges", "exchange")]
+Time = Annotated[str | None, _column("times that put the rows in order", "time or timestamp")]
+Segments = Annotated[
+    list[str] | None, Option(help="A column of segments. Repeatable, from coarse to fine.", metavar="COLUMN")
+]
+Features = Annotated[
+    list[str] | None, Option(help="A column that describes the request. Repeatable.", metavar="COLUMN")
+]
+Auction = Annotated[str, Option(help="first-price, second-price, or procurement, where the lowest bid wins.")]
+Zero = Annotated[str | None, Option(help="price or unknown: what a market price of 0 means.")]
+Columns = Annotated[str | None, Option(help="The names of the columns of a file with no header.", metavar="A,B,...")]
+Encoding = Annotated[str | None, Option(help="The encoding of a text file, such as cp1252.  [default: UTF-8]")]
+Decimal = Annotated[str | None, Option(help="The decimal mark, . or ,  [default: as the file's numbers show]")]
