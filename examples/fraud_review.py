@@ -21,8 +21,7 @@ for amount, fraud in zip(amounts, frauds, strict=True):
         cost += REVIEW_COST
         learner.learn(decision, [[REVIEW_COST, 0], [0, fraud]])  # a fraud that passes loses its amount
     else:
-        cost += fraud * amount
-        learner.learn(decision, [])
+        cost += fraud * amount  # nothing is revealed, so there is nothing to learn
 
 print(f"Cost: {cost:,.0f}")
 print(f"Reviewing everything: {REVIEW_COST * PAYMENTS:,.0f}")

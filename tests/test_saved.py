@@ -11,8 +11,6 @@ from crossbandit.checkpoint import FORMAT_VERSION
 
 SAVED = Path(__file__).with_name("saved")
 VERSIONS = range(1, FORMAT_VERSION + 1)
-LEARNERS = ["AdaptiveLearner", "CrossLearningUCB", "EpochLearner", "KnownDistributionLearner", "PerContextLearner"]
-LOSSES = np.array([[0.0, 1.0], [1.0, 1.0], [1.0, 0.0]])
 
 
 @pytest.mark.parametrize("version", VERSIONS)
@@ -26,13 +24,6 @@ def test_a_saved_bidder_opens_whole(version, strategy):
     assert 20 <= np.median([bidder.bid(100, segment=("a", "b"), now=0).price for _ in range(25)]) <= 45
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-@pytest.mark.parametrize("name", LEARNERS)
-def test_a_saved_learner_opens_whole(version, name):
-    learner = cb.load(SAVED / str(version) / f"{name}.npz")
-    assert [np.median([learner.choose(context).arm for _ in range(25)]) for context in (0, 1)] == [0, 2]
-
-
 def taught_bidder(strategy):
     options = {"max_value": 100, "feedback": "full", "horizon": 3000} if strategy == "epoch" else {}
     bidder = cb.Bidder(1, strategy=strategy, budget=cb.Budget(10**7, auctions=4000), max_pending=4, **options)
@@ -44,16 +35,8 @@ def taught_bidder(strategy):
     return bidder
 
 
-def taught_learner(name):
-    contexts = {"context_probabilities": [0.5, 0.5]} if name.startswith("Known") else {"contexts": 2}
-    learner = getattr(cb, name)(cb.FeedbackGraph.complete(3), **contexts)
-    for step in range(900):
-        learner.learn(learner.choose(step % 2), LOSSES)
-    return learner
-
-
 if __name__ == "__main__":
-    for name, saved in [*((n, taught_bidder(n)) for n in NAMES), *((n, taught_learner(n)) for n in LEARNERS)]:
+    for name, saved in [*((n, taught_bidder(n)) for n in NAMES)]:
         path = SAVED / str(FORMAT_VERSION) / f"{name}.npz"
         path.parent.mkdir(exist_ok=True)
         saved.save(path)

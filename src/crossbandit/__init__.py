@@ -17,27 +17,35 @@ if TYPE_CHECKING:
     from crossbandit.experiments.replays import replay as replay
     from crossbandit.graphs import FeedbackGraph as FeedbackGraph
     from crossbandit.learners import AdaptiveLearner as AdaptiveLearner
+    from crossbandit.learners import ArmElimination as ArmElimination
     from crossbandit.learners import CrossLearningUCB as CrossLearningUCB
     from crossbandit.learners import Decision as Decision
     from crossbandit.learners import EpochLearner as EpochLearner
+    from crossbandit.learners import Exp3G as Exp3G
     from crossbandit.learners import KnownDistributionLearner as KnownDistributionLearner
     from crossbandit.learners import PerContextLearner as PerContextLearner
+    from crossbandit.learners import RegressionLearner as RegressionLearner
+    from crossbandit.learners import TsallisINF as TsallisINF
     from crossbandit.learners import UniformLearner as UniformLearner
     from crossbandit.reports.regret import plot as plot
 
 # Names load on first use, because importing Numba would make `crossbandit --help` slow.
 _HOMES = {
     "AdaptiveLearner": "learners",
+    "ArmElimination": "learners",
     "Bid": "auctions.bids",
     "Bidder": "auctions.bidder",
     "Budget": "auctions.live.pacing",
     "CrossLearningUCB": "learners",
     "Decision": "learners",
     "EpochLearner": "learners",
+    "Exp3G": "learners",
     "FeedbackGraph": "graphs",
     "InputError": "errors",
     "KnownDistributionLearner": "learners",
     "PerContextLearner": "learners",
+    "RegressionLearner": "learners",
+    "TsallisINF": "learners",
     "UniformLearner": "learners",
     "assess": "auctions.offline.assess",
     "fit": "auctions.offline.fit",

@@ -30,9 +30,17 @@ def test_the_command_gives_what_python_gives(run, tmp_path):
 
 @pytest.mark.parametrize("name", scenarios.SCENARIOS)
 def test_the_default_learner_beats_uniform_play_everywhere(run, name):
-    adaptive, _, uniform = json.loads(run(f"simulate {name} --arms 8 --seeds 1 --json"))
+    adaptive, *_, uniform = json.loads(run(f"simulate {name} --arms 8 --seeds 1 --json"))
     assert adaptive["regret"] < uniform["regret"] / 2
     assert adaptive["low"] is None
+
+
+def test_late_outcomes_on_a_weakly_observable_graph(run):
+    prompt, late = (
+        json.loads(run(f"simulate --graph revealing-action --arms 4 --delay {d} --json")) for d in (0, 5000)
+    )
+    assert [row["learner"] for row in late] == ["adaptive", "uniform"]
+    assert prompt[0]["regret"] < late[1]["regret"] / 3 < late[0]["regret"]
 
 
 def test_your_own_arrays(run):

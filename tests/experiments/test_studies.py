@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from crossbandit import FeedbackGraph
+from crossbandit.experiments import Results
 from crossbandit.experiments.studies import STUDIES, Lab
 from crossbandit.experiments.studies.lab import exponent
 from crossbandit.experiments.studies.proof import graph_sum
@@ -23,12 +24,22 @@ def test_only_the_graph_inequality_is_contradicted(name):
     ).all()
 
 
-def test_a_learner_that_learns_nothing_does_not_pass_for_a_square_root():
+@pytest.mark.parametrize("name", STUDIES)
+def test_every_verdict_on_a_learner_fails_for_one_that_does_not_learn(name):
     class Idle(Brief):
-        def worst(self, cases, learners):
-            return dict.fromkeys(learners, super().worst(cases, ["uniform"])["uniform"])
+        """Uniform play stands in for every learner. Its regret is linear, so a short run is scaled up."""
 
-    assert {finding.verdict for finding in STUDIES["horizon"](Idle(quick=True)).findings} == {"contradicted"}
+        def simulate(self, worlds, learners, horizon):
+            short = super().simulate(worlds, ["uniform"], 256)
+            regrets = {
+                (world, one): short.regrets[world, "uniform"] * horizon / 256 for world in worlds for one in learners
+            }
+            return Results(short.seeds, short.rounds * horizon // 256, regrets)
+
+    supported = [
+        finding.claim for finding in STUDIES[name](Idle(quick=True)).findings if finding.verdict == "supported"
+    ]
+    assert supported == (["The repaired η meets Lemma 10."] if name == "conditions" else [])  # which is arithmetic
 
 
 def test_exponent():

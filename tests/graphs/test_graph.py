@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from crossbandit import FeedbackGraph, InputError
+from crossbandit.graphs.cover import empty_cover
 from crossbandit.graphs.independence import independence_bounds
 
 
@@ -73,8 +74,21 @@ def test_observability():
     assert (revealing_action.observability, revealing_action.poorly_observed_arms) == ("weak", [1, 2])
     assert FeedbackGraph([[1, 0], [0, 0]]).observability == "none"
     assert FeedbackGraph.random(9, 0.2, loopless=3).loopless_arms == [0, 1, 2]
-    with pytest.raises(InputError, match=r"not strongly observable.*1, 2"):
-        revealing_action.wiring()
+    assert revealing_action == FeedbackGraph.revealing_action(3)
+
+
+def test_a_cover_reveals_every_arm_that_can_be_and_is_nearly_the_smallest():
+    generator = np.random.default_rng(0)
+    for _ in range(100):
+        graph, cover = FeedbackGraph(generator.random((6, 6)) < generator.random()), empty_cover(6)
+        size, adjacency = cover.find(graph.adjacency), graph.adjacency
+        seen = adjacency.any(axis=0)
+        assert np.array_equal(cover.revealer >= 0, seen)
+        assert adjacency[cover.revealer[seen], seen.nonzero()[0]].all()
+        assert cover.weak.nonzero()[0].tolist() == graph.poorly_observed_arms
+        sets = np.array(list(np.ndindex((2,) * 6)))
+        smallest = sets[((sets @ adjacency > 0) == seen).all(axis=1)].sum(axis=1).min()
+        assert size <= max(len(set(cover.revealer[seen])), 1) <= smallest + 1
 
 
 @pytest.mark.parametrize(
@@ -88,14 +102,14 @@ def test_observability():
         (FeedbackGraph([[0]]), 0),
     ],
 )
-def test_wiring_agrees_with_the_matrix(graph, most_runs):
-    wiring, chances = graph.wiring(), np.empty(graph.arms)
+def test_the_compiled_form_agrees_with_the_matrix(graph, most_runs):
+    compiled, observed = graph.compiled(), np.empty(graph.arms)
     play = np.random.default_rng(0).dirichlet(np.ones(graph.arms))
-    wiring.observation_chances(play, chances)
-    assert chances == pytest.approx(play @ graph.adjacency)
-    assert len(wiring.runs) <= most_runs
+    compiled.observation_probabilities(play, observed)
+    assert observed == pytest.approx(play @ graph.adjacency)
+    assert len(compiled.runs) <= most_runs
     for arm in range(graph.arms):
-        assert wiring.targets[wiring.span(arm)].tolist() == graph.revealed(arm).tolist()
+        assert compiled.targets[compiled.span(arm)].tolist() == graph.revealed(arm).tolist()
 
 
 @pytest.mark.parametrize(

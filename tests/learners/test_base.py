@@ -1,6 +1,5 @@
 """What every learner shares: checked calls, features, checkpoints and threads."""
 
-import pickle
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -10,7 +9,9 @@ import numpy as np
 import pytest
 
 import crossbandit as cb
-from crossbandit import FeedbackGraph, InputError, checkpoint
+from crossbandit import FeedbackGraph, InputError
+from crossbandit.simulation import Bernoulli
+from crossbandit.simulation.makers import MAKERS, make
 
 GRAPH = FeedbackGraph.random(5, 0.3, loopless=2, seed=4)
 NU = np.array([0.5, 0.3, 0.2])
@@ -31,7 +32,7 @@ def trace(learner, rounds):
 
 
 def frozen(learner):
-    return {name: array.tobytes() for name, array in checkpoint.arrays_of(learner.state).items()}
+    return {name: array.tobytes() for name, array in learner._live_arrays().items()}
 
 
 @pytest.mark.parametrize("maker", [*ON_FEATURES, cb.KnownDistributionLearner])
@@ -71,16 +72,16 @@ def test_a_new_process_carries_on_exactly(tmp_path):
 @pytest.mark.parametrize(
     ("maker", "name", "spoil"),
     [
-        (ON_TABLES[1], "graph.targets", lambda array: array + 5),
-        (ON_TABLES[1], "graph.spans", lambda array: array + 99),
-        (ON_TABLES[1], "graph.runs", lambda array: array + 6),
+        (ON_TABLES[1], "adjacency", lambda array: array[:3]),
         (ON_TABLES[1], "held_ticket", lambda array: array - 1),
-        (ON_TABLES[1], "clock", lambda array: np.full(1, 7, array.dtype)),
-        (ON_TABLES[0], "sums.totals", lambda array: array * np.nan),
-        (ON_TABLES[0], "clock", lambda array: np.array([(1, np.nan, 0, 0)], array.dtype)),
-        (ON_TABLES[0], "clock", lambda array: np.array([(-1, 0, 0, 0)], array.dtype)),
-        (ON_TABLES[0], "sums.totals", lambda array: array[:, :2]),
-        (ON_TABLES[-1], "support", lambda array: array + 1),
+        (ON_TABLES[1], "snapshot", lambda array: array + 7),
+        (ON_TABLES[0], "loss_sums", lambda array: array * np.nan),
+        (ON_TABLES[0], "variance", lambda array: array * np.nan),
+        (ON_TABLES[0], "rounds", lambda array: array - 1),
+        (ON_TABLES[0], "squared_errors", lambda array: array - 1),
+        (ON_TABLES[0], "loss_sums", lambda array: array[:, :2]),
+        (ON_TABLES[0], "learned_ids", lambda array: np.zeros((1, 9), np.uint8)),
+        (ON_TABLES[-1], "horizon", lambda array: array * 0),
     ],
 )
 def test_a_checkpoint_with_impossible_contents_is_refused(tmp_path, maker, name, spoil):
@@ -171,15 +172,40 @@ def test_any_layout_or_type_of_array_reads_the_same():
     assert all(state == states[0] for state in states)
 
 
-def test_a_decision_keeps_its_own_context_and_a_copy_of_it_cannot_be_learned():
+def test_a_decision_keeps_its_own_context():
     learner, context = cb.AdaptiveLearner(FeedbackGraph.complete(2), features=1), np.ones(1)
     decision = learner.choose(context)
     context[0] = 9
-    twin = pickle.loads(pickle.dumps(decision))
-    assert (twin.arm, twin.probability) == (decision.arm, 0.5)
-    with pytest.raises(InputError, match="another learner"):
-        learner.learn(twin, [[1], [1]])
     learner.learn(decision, [[1], [1]])
+
+
+@pytest.mark.parametrize("maker", ON_TABLES)
+def test_the_policy_is_what_choose_does_and_asking_changes_nothing(maker):
+    asked, untroubled, generator = maker(GRAPH), maker(GRAPH), np.random.default_rng(0)
+    for time in range(1100):  # past a restart
+        available = None if time < 1050 else [0, 2, 3]
+        asked.policy(2, [1, 4])
+        policy, losses = asked.policy(time % 3, available), generator.random((5, 3)) * np.linspace(0, 1, 5)[:, None]
+        for learner in (asked, untroubled):
+            decision = learner.choose(time % 3, available)
+            assert np.array_equal(decision.probabilities, policy)
+            learner.learn(decision, losses[decision.revealed])
+
+
+@pytest.mark.parametrize("name", [name for name in MAKERS if name != "uniform" and "epoch-" not in name])
+@pytest.mark.parametrize("extra", [0, 1])
+def test_an_extra_decision_each_round_that_is_never_learned_leaves_regret_sublinear(name, extra):
+    """Uniform play would err in half of the rounds."""
+    means = np.array([[0.3, 0.7], [0.7, 0.3]])
+    learner = make(name, Bernoulli(FeedbackGraph.bandit(2), means), 8000, 0)
+    contexts, errors = np.random.default_rng(0).integers(2, size=4000).tolist(), []
+    for context, losses in zip(contexts, np.random.default_rng(1).random((4000, 2, 2)) < means, strict=True):
+        learner.choose(extra)
+        decision = learner.choose(context)
+        shown = losses[decision.revealed]
+        learner.learn(decision, shown if learner.cross_learns else shown[:, context])
+        errors.append(decision.arm != context)
+    assert np.mean(errors[2000:]) < 0.05
 
 
 def test_threads_lose_no_update_and_every_checkpoint_is_whole():
@@ -189,7 +215,7 @@ def test_threads_lose_no_update_and_every_checkpoint_is_whole():
         for _ in range(100):
             learner.learn(learner.choose(0), ones)
         arrays = learner._dump()[1]
-        assert (arrays["sums.totals"] == arrays["counts"][0]).all()
+        assert (arrays["loss_sums"] == arrays["observations"][0]).all()
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(work, range(20)))
@@ -197,7 +223,7 @@ def test_threads_lose_no_update_and_every_checkpoint_is_whole():
 
 
 @pytest.mark.parametrize(
-    ("make", "cause"),
+    ("maker", "cause"),
     [
         (lambda: cb.AdaptiveLearner(GRAPH), "either contexts"),
         (lambda: cb.AdaptiveLearner(GRAPH, contexts=2, features=2), "either contexts"),
@@ -205,11 +231,16 @@ def test_threads_lose_no_update_and_every_checkpoint_is_whole():
         (lambda: cb.AdaptiveLearner(GRAPH, contexts=10**13), "GB of memory"),
         (lambda: cb.AdaptiveLearner(np.eye(2), contexts=1), "FeedbackGraph"),
         (lambda: cb.EpochLearner(FeedbackGraph([[1, 0], [0, 0]]), contexts=1), "not strongly observable"),
+        (lambda: cb.AdaptiveLearner(FeedbackGraph([[1, 0], [0, 0]]), contexts=1), "nothing reveals these arms: 1"),
+        (lambda: cb.EpochLearner(GRAPH, contexts=1).choose(0, graph=GRAPH), "one fixed graph"),
+        (lambda: cb.EpochLearner(GRAPH, contexts=1, epoch_length=7), "must be even"),
+        (lambda: cb.EpochLearner(GRAPH, contexts=1, learning_rate=-1), "learning_rate"),
+        (lambda: cb.TsallisINF(GRAPH, contexts=1), "no self-loop"),
         (lambda: cb.EpochLearner(GRAPH, contexts=1, horizon=0), "horizon"),
         (lambda: cb.EpochLearner(GRAPH, contexts=1, tuning="fast"), "tuning"),
         (lambda: cb.PerContextLearner(GRAPH, features=2), "table of contexts"),
     ],
 )
-def test_bad_settings(make, cause):
+def test_bad_settings(maker, cause):
     with pytest.raises(InputError, match=cause):
-        make()
+        maker()

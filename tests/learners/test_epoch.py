@@ -36,13 +36,13 @@ def loss_round(state, context, arm_draw, keep_draw, monkeypatch):
 def test_arms_are_kept_at_the_target_rate_and_weighed_as_stated(graph, tuning, monkeypatch):
     generator, arms, nu = np.random.default_rng(0), graph.arms, np.array([0.7, 0.3])
     state = epoch_state(graph, contexts=2, horizon=10_000, tuning=tuning)
-    now = state.clock[0]
-    now.epoch, now.snapshot, now.next_snapshot = 2, 1, 2
+    clock = state.clock[0]
+    clock.epoch, clock.snapshot, clock.next_snapshot = 2, 1, 2
     state.rates[:] = generator.uniform(0.25, 0.5, arms)
     # The policy is close to the snapshot in context 0, and has strayed from it in context 1.
     old = generator.random((arms, 2))
     new = old + np.outer(np.arange(arms) == 0, [0.6, 3.0])
-    state.sums.totals[1], state.sums.totals[0] = old / now.learning_rate, new / now.learning_rate
+    state.sums.totals[1], state.sums.totals[0] = old / clock.learning_rate, new / clock.learning_rate
     snapshot = softmax(old)
     play = np.column_stack([softmax(new)[:, 0], snapshot[:, 1]])
 
@@ -66,15 +66,16 @@ def test_arms_are_kept_at_the_target_rate_and_weighed_as_stated(graph, tuning, m
 
     seen = graph.adjacency.T @ snapshot
     assert rate == pytest.approx(seen @ nu / 2)
-    extra = seen / now.epoch_length if tuning == "practical" else 0
-    assert expected_weight == pytest.approx(seen / (state.rates[:, None] + 1.5 * now.exploration + extra) @ nu)
+    extra = seen / clock.epoch_length if tuning == "practical" else 0
+    assert expected_weight == pytest.approx(seen / (state.rates[:, None] + 1.5 * clock.exploration + extra) @ nu)
 
 
 @pytest.mark.parametrize("graph", GRAPHS)
-def test_a_run_follows_the_algorithm_written_out_in_full(graph):
+@pytest.mark.parametrize("own", [{}, {"epoch_length": 12, "implicit_exploration": 0.02, "learning_rate": 0.03}])
+def test_a_run_follows_the_algorithm_written_out_in_full(graph, own):
     generator, arms, seen_by = np.random.default_rng(1), graph.arms, graph.adjacency.T
-    learner = EpochLearner(graph, contexts=2, horizon=1500, seed=3)
-    length, gamma, eta = constants(arms, graph.independence_number, 1500, False)
+    learner = EpochLearner(graph, contexts=2, horizon=1500, seed=3, **own)
+    length, gamma, eta = own.values() or constants(arms, graph.independence_number, 1500, False)
     key, sums = draws.stream(3, "learner"), np.zeros((arms, 2))
     snapshots, rates, corrections = [softmax(sums)] * 2, None, 0
     for epoch in range(1500 // length):
@@ -126,3 +127,11 @@ def test_without_a_horizon_it_restarts_and_ignores_outcomes_from_before():
         learner.learn(decision, losses)
     assert learner.state.clock[0].horizon == 2048
     assert not learner.state.sums.totals[0].any()
+
+
+def test_rates_describe_the_contexts_that_are_learned_from_even_when_outcomes_come_in_batches():
+    learner, losses = EpochLearner(FeedbackGraph.bandit(2), contexts=2, horizon=4000), np.array([[0.0, 1], [1, 0]])
+    for _ in range(40):
+        for decision, _ in [(learner.choose(0), learner.choose(1)) for _ in range(50)]:
+            learner.learn(decision, losses[decision.revealed])
+    assert learner.state.rates == pytest.approx([0.5, 0], abs=0.03)

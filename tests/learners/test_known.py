@@ -38,3 +38,10 @@ def test_the_estimate_has_the_stated_expectation(graph, monkeypatch):
 def test_bad_distributions(nu):
     with pytest.raises(InputError, match="context_probabilities"):
         KnownDistributionLearner(FeedbackGraph.bandit(2), context_probabilities=nu)
+
+
+def test_the_constants_can_be_set():
+    graph = FeedbackGraph.complete(2)
+    learner = KnownDistributionLearner(graph, context_probabilities=[1], learning_rate=2, implicit_exploration=0.25)
+    learner.learn(learner.choose(0), [[0], [1]])
+    assert learner.policy(0)[1] == pytest.approx(1 / (1 + math.exp(2 / 1.25)))

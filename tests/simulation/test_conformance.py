@@ -11,20 +11,23 @@ LEARNERS = [name for name in MAKERS if "uncorrected" not in name]
 @pytest.mark.parametrize("name", LEARNERS)
 def test_every_learner_conforms(name):
     too_slow_to_learn = [check for check in conformance.CHECKS if check.startswith("learns")]
-    assert list(conformance.faults(name)) == (too_slow_to_learn if name in ("uniform", "epoch-theory") else [])
+    expected = {"uniform": too_slow_to_learn, "epoch-theory": too_slow_to_learn}
+    expected["regression"] = ["order_and_threads_change_nothing"]  # as with any online regression, order matters
+    assert list(conformance.faults(name)) == expected.get(name, [])
 
 
-@pytest.mark.parametrize("name", ["adaptive", "epoch", "known", "per-context", "ucb"])
+@pytest.mark.parametrize("name", ["adaptive", "regression", "epoch", "known", "per-context", "ucb"])
 def test_a_valid_distribution_after_ten_million_rounds_of_extreme_losses(name):
     means = [[[0], [1], [1]], [[1], [1], [0]]]
     world = Bernoulli(cb.FeedbackGraph.random(3, 0, loopless=1), means, switches=[0.7], noise=False)
     learner = make(name, world, 10**7, 0)
+    player = loop.Player(learner, world)
     for block in loop.blocks(world, 10**7, 0):
-        loop.play(learner, world, block)
+        player.play(block)
     for available in (None, [1], [1, 2]):
-        chances = learner.choose(0, available).probabilities
-        assert chances.min() >= 0
-        assert chances.sum() == pytest.approx(1)
+        policy = learner.policy(0, available)
+        assert policy.min() >= 0
+        assert policy.sum() == pytest.approx(1)
 
 
 @pytest.mark.parametrize("name", ["adaptive", "epoch", "known", "ucb"])

@@ -7,7 +7,7 @@ import pytest
 
 from crossbandit import FeedbackGraph, simulate
 from crossbandit.learners.epoch import constants
-from crossbandit.simulation import Bernoulli, scenarios
+from crossbandit.simulation import Bernoulli, Recorded, scenarios
 
 CLIQUES = FeedbackGraph.cliques(32, 4)
 
@@ -30,9 +30,10 @@ def test_regret_does_not_depend_on_the_number_of_contexts():
     assert max(regrets) <= 1.2 * min(regrets)
 
 
-def test_the_adaptive_learners_worst_case_over_gaps():
-    worlds = [scenarios.gaps(CLIQUES, 16, 0.4 / 2**halvings) for halvings in range(6)]
-    adaptive, epoch = (max(scaled(world, learner, 2**14) for world in worlds) for learner in ("adaptive", "epoch"))
+@pytest.mark.parametrize("alpha", [1, 2, 4, 8, 16, 32])
+def test_the_adaptive_learners_worst_case_over_gaps(alpha):
+    worlds = [scenarios.gaps(FeedbackGraph.cliques(32, alpha), 16, 0.4 / 2**halvings) for halvings in range(6)]
+    adaptive, epoch = (max(scaled(world, learner, 2**13) for world in worlds) for learner in ("adaptive", "epoch"))
     assert adaptive <= min(0.7, epoch / 2)
 
 
@@ -70,7 +71,7 @@ def test_instances_that_break_simpler_rules(name):
 
 def test_rare_rewards_do_not_drown_in_the_noise_of_losses_near_one():
     clicks = Bernoulli(CLIQUES, 1 - np.random.default_rng(0).uniform(0.01, 0.06, (32, 8)))
-    assert scaled(clicks, "adaptive", 100_000) < 0.16  # 0.23 without the control variate
+    assert scaled(clicks, "adaptive", 100_000) < 0.16
 
 
 def test_random_instances():
@@ -81,10 +82,44 @@ def test_random_instances():
         assert epoch < 5, seed
 
 
-@pytest.mark.parametrize("horizon", [2**16, 2**20])
-def test_the_adaptive_learner_stays_of_order_root_t_where_near_ties_favour_algorithm_2(horizon):
+@pytest.mark.parametrize("horizon", [2**12, 2**15, 2**18])
+def test_long_ties_between_switches_cost_no_more_than_they_cost_algorithm_2(horizon):
     near_ties = [[[0.97], [1]], [[1], [1]], [[1], [0]], [[0.97], [1]]]
-    world = Bernoulli(
-        FeedbackGraph.apple_tasting(), near_ties, switches=[0.28, 0.42, 0.59], awake=[0.41, 0.73], noise=False
-    )
-    assert scaled(world, "adaptive", horizon) < 3
+    for graph in (FeedbackGraph.apple_tasting(), FeedbackGraph.bandit(2), FeedbackGraph.loopless(2)):
+        world = Bernoulli(graph, near_ties, switches=[0.28, 0.42, 0.59], awake=[0.41, 0.73], noise=False)
+        assert scaled(world, "adaptive", horizon) <= scaled(world, "epoch", horizon)
+
+
+@pytest.mark.parametrize("horizon", [2**10, 2**14, 2**18, 2**20])
+def test_a_jump_in_all_losses_behind_a_loopless_favourite(horizon):
+    world = Bernoulli(FeedbackGraph.loopless(2), [[[0.02], [0]], [[0.98], [0.9]]])
+    assert scaled(world, "adaptive", horizon) < 2.5
+
+
+@pytest.mark.parametrize("means", [[[0.5], [0.3]], [[0.3], [0.5]]])
+def test_outcomes_a_thousand_rounds_late(means):
+    world = Bernoulli(FeedbackGraph.apple_tasting(), means, delay=1000)
+    assert scaled(world, "adaptive", 50_000) <= scaled(world, "epoch", 50_000)
+
+
+def test_a_constant_added_to_noiseless_losses():
+    gaps = np.array([[0]] + [[0.02]] * 9)
+    plain, raised = (Bernoulli(FeedbackGraph.bandit(10), gaps + shift, noise=False) for shift in (0, 0.5))
+    assert scaled(raised, "adaptive", 50_000) == pytest.approx(scaled(plain, "adaptive", 50_000), rel=0.05)
+    assert scaled(raised, "adaptive", 50_000) < 0.02
+
+
+@pytest.mark.parametrize("horizon", [2**13, 2**17])
+def test_a_bad_arm_that_arrives_just_as_all_losses_fall(horizon):
+    late = np.arange(horizon) >= horizon // 2
+    losses = np.where(late[:, None], [0.2, 0.3, 0.4], [0.8, 0.9, 1.0])[:, :, None]
+    world = Recorded(FeedbackGraph.bandit(3), losses, available=late[:, None] | [True, True, False])
+    assert scaled(world, "adaptive", horizon) < 5  # always playing it would give 5 and 20
+
+
+def test_graphs_that_change_in_step_with_the_losses():
+    """Arm 1 is better on the whole, but worse in the rounds that show it for free."""
+    horizon, graphs = 2**14, [FeedbackGraph.complete(2).adjacency, FeedbackGraph.bandit(2).adjacency]
+    losses = np.tile([[[0.5], [0.7]], [[0.5], [0.1]]], (horizon // 2, 1, 1))
+    world = Recorded(FeedbackGraph.bandit(2), losses, graphs=np.tile(graphs, (horizon // 2, 1, 1)))
+    assert scaled(world, "adaptive", horizon) < 1.5

@@ -6,10 +6,13 @@ from typing import Annotated
 
 import typer
 
-GRAPHS = "bandit, complete, cliques, ordered-up, ordered-down, loopless, apple-tasting, random, or an edge-list file."
+GRAPHS = (
+    "bandit, complete, cliques, ordered-up, ordered-down, loopless, apple-tasting, revealing-action, random, "
+    "or an edge-list file."
+)
 Arms = Annotated[int, typer.Option(help="Arms in a named graph.")]
 Groups = Annotated[int, typer.Option(help="Cliques in the graph 'cliques'.")]
-Density = Annotated[float, typer.Option(help="Chance of each edge in the graph 'random'.")]
+Density = Annotated[float, typer.Option(help="Probability of each edge in the graph 'random'.")]
 SelfLoops = Annotated[bool, typer.Option("--self-loops", help="Let every arm reveal itself.")]
 Undirected = Annotated[bool, typer.Option("--undirected", help="Let every edge go both ways.")]
 
@@ -50,9 +53,11 @@ def graph(
     print("Independence number:", alpha if lower == alpha else f"at most {alpha} (a bound; it is at least {lower})")
     print("Arms without a self-loop:", _some(loopless))
     if poor:
-        growth = "T^(2/3)" if found.observability == "weak" else "T"
         print(f"Arms with neither a self-loop nor an edge from every other arm: {_some(poor)}")
-        print(f"Regret: grows as {growth} at best, and the learners refuse this graph.")
+        if found.observability == "weak":
+            print("Regret: grows as T^(2/3) at best. Use the adaptive or the regression learner, not the paper's.")
+        else:
+            print("Regret: grows as T, because nothing reveals some arm. The learners refuse this graph.")
         print("If each arm does reveal its own loss, add --self-loops.")
     else:
         print(f"Regret after {horizon:,} rounds: of the order of sqrt(alpha T ln K) = {scale:,.0f}, for any contexts")

@@ -10,7 +10,10 @@ from crossbandit.cli.console import progress
 from crossbandit.cli.simulate import Scheduler
 from crossbandit.errors import InputError
 
-_STUDIES = "Repeatable: together, horizon, alpha, arms, contexts, loopless, conditions, tuning, stress.  [default: all]"
+_STUDIES = (
+    "Repeatable: together, horizon, alpha, arms, contexts, loopless, conditions, tuning, stress, weak, changing.  "
+    "[default: all]"
+)
 
 
 def reproduce(

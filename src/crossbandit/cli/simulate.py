@@ -20,11 +20,13 @@ if TYPE_CHECKING:
 
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster, not on local cores.")]
 _ENVIRONMENTS = (
-    "gaps, switching, drifting, skewed, sleeping, continuous, auction, trap, mixed, or a .npz file of your own arrays."
+    "gaps, switching, drifting, skewed, sleeping, continuous, changing, auction, trap, mixed, "
+    "or a .npz file of your own arrays."
 )
 _LEARNERS = (
-    "Repeatable: adaptive, epoch, epoch-theory, epoch-uncorrected, known, known-uncorrected, schneider-zimmert, "
-    "per-context, per-context-bandit, ucb, uniform.  [default: adaptive, epoch, uniform]"
+    "Repeatable: adaptive, regression, epoch, epoch-theory, epoch-uncorrected, known, known-uncorrected, "
+    "schneider-zimmert, per-context, per-context-bandit, exp3g, tsallis-inf, elimination, ucb, uniform.  "
+    "[default: adaptive, uniform, and epoch where it can run]"
 )
 
 
@@ -41,6 +43,7 @@ def simulate(
     features: Annotated[int | None, typer.Option(help="Features, for 'continuous'.  [default: 4]")] = None,
     gap: Annotated[float | None, typer.Option(help="The best arm's lead in mean loss.  [default: 0.2]")] = None,
     instance: Annotated[int | None, typer.Option(help="The seed of the instance itself.  [default: 0]")] = None,
+    delay: Annotated[int, typer.Option(help="Rounds by which each outcome is late.")] = 0,
     horizon: Annotated[int | None, typer.Option(help="Rounds in a run.  [default: 10000, or all of a file]")] = None,
     seeds: Annotated[int, typer.Option(help="Runs of each learner.")] = 10,
     out: Annotated[Path | None, typer.Option(help="Write the regret curves as a table (.csv, .parquet, ...).")] = None,
@@ -71,8 +74,8 @@ def simulate(
 
             picture = stack.enter_context(regret.picture_file(plot))
         results = experiments.simulate(
-            {environment: world},
-            learner or experiments.DEFAULT_LEARNERS,
+            {environment: world.delayed(delay)},
+            learner or None,
             horizon=horizon,
             seeds=seeds,
             scheduler=scheduler,

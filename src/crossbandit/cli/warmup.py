@@ -64,8 +64,19 @@ def _learn(strategies: Sequence[str]) -> None:
     for name in MAKERS:
         cb.simulate(table, [name], horizon=_ROWS, seeds=1)
         learner = make(name, table, _ROWS, 0)
+        learner.policy(0)
         decision = learner.choose(0)
-        learner.learn(decision, np.zeros((len(decision.revealed), 2)))
+        learner.learn(decision, np.zeros((1, 2) if learner.cross_learns else 1))
+        if learner.takes_round_graphs:
+            cb.simulate(scenarios.changing(graph, contexts=2), [name], horizon=_ROWS, seeds=1)
+            learner.policy(0, graph=graph)
+            learner.choose(0, graph=graph)
+    regressor = SimpleNamespace(partial_fit=lambda features, losses: None, predict=lambda features: [0.5])
+    fitted = cb.RegressionLearner(graph, contexts=2, regressor=regressor)
+    for round_graph in (None, graph):
+        fitted.policy(0, graph=round_graph)
+        fitted.learn(fitted.choose(0, graph=round_graph), [0.0])
+    cb.Exp3G(cb.FeedbackGraph.revealing_action(3), contexts=2)
     own = SimpleNamespace(choose=learner.choose, learn=lambda decision, losses: None)  # as a user's learner runs
     cb.simulate(table, {"own": lambda graph: own}, horizon=_ROWS, seeds=1)
 

@@ -37,7 +37,12 @@ class Run(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Results:
-    """Pseudo-regret. Each table is a list of rows, which `pandas.DataFrame` and `polars.DataFrame` take as it is."""
+    """What `simulate` returns. Each table is a list of rows, which `pandas.DataFrame` and `polars.DataFrame` take.
+
+    >>> results = Results([0, 1], np.array([10]), {("gaps", "ucb"): np.array([[2.0], [4.0]])})
+    >>> results.regret("ucb").mean, len(results.runs)
+    (3.0, 2)
+    """
 
     seeds: list[int]
     rounds: NDArray[np.int64]
@@ -102,7 +107,7 @@ def columns(rows: Sequence[Row]) -> dict[str, Any]:
 
 def simulate(
     environment: Environment | Mapping[str, Environment],
-    learners: Iterable[str | Maker] | Mapping[str, str | Maker] = DEFAULT_LEARNERS,
+    learners: Iterable[str | Maker] | Mapping[str, str | Maker] | None = None,
     *,
     horizon: int = 10_000,
     seeds: int | Iterable[int] = 10,
@@ -111,9 +116,18 @@ def simulate(
     resume: PathLike | None = None,
     progress: Progress | None = None,
 ) -> Results:
-    """Run each learner on each environment under each seed. Dicts give them labels; the last four are as for `sweep`.
+    """Run each learner on each environment under each seed, and measure its regret.
 
-    A learner is a name, or a class or function that `makers.make` can call.
+    Args:
+        environment: An `Environment`, or a dict of them by label.
+        learners: A list, or a dict by label, of names, classes, or functions that make a learner from the graph and
+            keywords. The default is "adaptive", "uniform", and "epoch" if its conditions hold.
+        horizon: The rounds in a run.
+        seeds: How many runs, or their seeds.
+        threads: How many run at once. By default, one for each core.
+        scheduler: The address of a Dask cluster to run on.
+        resume: A folder that keeps each finished run, for use by a later call.
+        progress: Called with the number of runs done, and the total.
 
     >>> from crossbandit.simulation import scenarios
     >>> results = simulate(scenarios.trap(turns_bad=False), ["adaptive", "uniform"], horizon=1000, seeds=3)
@@ -121,7 +135,10 @@ def simulate(
     True
     """
     environments = environment if isinstance(environment, Mapping) else {type(environment).__name__: environment}
-    makers = _labelled(learners)
+    for world in environments.values():
+        if not isinstance(world, Environment):
+            raise InputError(f"an environment must be an Environment, such as scenarios.gaps(graph), not {world!r}")
+    makers = _labelled(_default_learners(environments.values()) if learners is None else learners)
     numbers = list(seeds) if isinstance(seeds, Iterable) else list(range(whole_number("seeds", seeds, 1, MAX_SEEDS)))
     if not (environments and makers and numbers) or len(set(numbers)) < len(numbers):
         raise InputError("give at least one environment, one learner and one seed, and no seed twice")
@@ -132,8 +149,6 @@ def simulate(
     # Each learner is made once here, so that one that cannot run is refused before any work is done.
     runs = []
     for world in environments.values():
-        if not isinstance(world, Environment):
-            raise InputError(f"an environment must be an Environment, such as scenarios.gaps(graph), not {world!r}")
         for name, maker in makers.items():
             try:
                 make(maker, world, horizon, numbers[0])
@@ -145,6 +160,15 @@ def simulate(
     regrets = np.array([result["regret"] for result in done]).reshape(len(environments) * len(makers), len(numbers), -1)
     labels = [(str(world), name) for world in environments for name in makers]
     return Results(numbers, done[0]["rounds"], dict(zip(labels, regrets, strict=True)))
+
+
+def _default_learners(environments: Iterable[Environment]) -> list[str]:
+    """Algorithm 2 needs one fixed, strongly observable graph."""
+    fits = all(
+        world.graph.observability == "strong" and not len(next(loop.blocks(world, 1, 0)).graphs)
+        for world in environments
+    )
+    return [name for name in DEFAULT_LEARNERS if fits or name != "epoch"]
 
 
 def _labelled(learners: Any) -> dict[str, str | Maker]:

@@ -10,14 +10,18 @@ from numpy.typing import ArrayLike, NDArray
 from crossbandit import draws
 from crossbandit.checks import whole_number
 from crossbandit.errors import InputError
+from crossbandit.graphs.compiled import CompiledGraph, compile_graph
 from crossbandit.graphs.independence import independence_bounds
-from crossbandit.graphs.wiring import Wiring, wire
 
 MAX_ARMS = 10_000
 
 
 class FeedbackGraph:
     """A directed graph on the arms: `adjacency[i, j]` says that playing arm i reveals the loss of arm j.
+
+    Args:
+        adjacency: A square matrix of 0 and 1, or of booleans, with up to 10,000 arms. The class methods build the
+            usual families, and convert edge lists and NetworkX graphs.
 
     >>> graph = FeedbackGraph([[1, 1, 0], [0, 1, 0], [0, 0, 1]])
     >>> graph.observability, graph.independence_number
@@ -36,6 +40,8 @@ class FeedbackGraph:
                 f"adjacency must be a square matrix, not of shape {matrix.shape}; see also from_edges and from_networkx"
             )
         self.arms = _arms(len(matrix))
+        if np.ma.is_masked(adjacency):
+            raise InputError("adjacency has masked entries")
         if matrix.dtype != bool and not ((matrix == 0) | (matrix == 1)).all():
             raise InputError("adjacency must hold only 0 and 1, or True and False")
         self.adjacency: NDArray[np.bool_] = matrix.astype(bool, order="C")
@@ -99,8 +105,15 @@ class FeedbackGraph:
         return cls([[1, 1], [0, 0]])
 
     @classmethod
+    def revealing_action(cls, arms: int) -> Self:
+        """Arm 0 reveals every arm, and the others reveal nothing. From three arms up, it is weakly observable."""
+        adjacency = np.zeros((_arms(arms), arms), bool)
+        adjacency[0] = True
+        return cls(adjacency)
+
+    @classmethod
     def random(cls, arms: int, density: float, *, loopless: int = 0, seed: int = 0) -> Self:
-        """Each edge is there with chance `density`. The first `loopless` arms are revealed by all but themselves."""
+        """Each edge has probability `density`. The first `loopless` arms are revealed by all but themselves."""
         if not isinstance(density, int | float | np.number) or not 0 <= density <= 1:
             raise InputError(f"density must be a number from 0 to 1, not {density!r}")
         generator = np.random.default_rng(draws.stream(seed, "graph"))
@@ -111,7 +124,7 @@ class FeedbackGraph:
 
     def revealed(self, arm: int) -> NDArray[np.int64]:
         """The arms that playing `arm` reveals, in increasing order."""
-        return np.flatnonzero(self.adjacency[whole_number("arm", arm, 0, self.arms - 1)])
+        return np.nonzero(self.adjacency[whole_number("arm", arm, 0, self.arms - 1)])[0]
 
     def self_loops_only(self) -> "FeedbackGraph":
         """The graph of a learner that ignores what an arm reveals of other arms."""
@@ -126,7 +139,7 @@ class FeedbackGraph:
 
     @cached_property
     def poorly_observed_arms(self) -> list[int]:
-        """The arms that have no loop and that some other arm does not reveal. The learners need there to be none."""
+        """The arms that have no loop and that some other arm does not reveal. The paper assumes there are none."""
         return [arm for arm in self.loopless_arms if np.count_nonzero(self.adjacency[:, arm]) < self.arms - 1]
 
     @property
@@ -150,15 +163,9 @@ class FeedbackGraph:
     def independence_is_exact(self) -> bool:
         return self.independence_bounds[0] == self.independence_bounds[1]
 
-    def wiring(self) -> Wiring:
-        """The form that a learner's compiled state holds. A graph that is not strongly observable is refused."""
-        if poor := self.poorly_observed_arms:
-            named = ", ".join(map(str, poor[:10])) + (f" and {len(poor) - 10} more" if len(poor) > 10 else "")
-            raise InputError(
-                "the graph is not strongly observable: each arm needs a self-loop or an edge from every other arm, "
-                f"and these arms have neither: {named}"
-            )
-        return wire(self.adjacency)
+    def compiled(self) -> CompiledGraph:
+        """The form that a learner's compiled state holds."""
+        return compile_graph(self.adjacency)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, FeedbackGraph) and np.array_equal(self.adjacency, other.adjacency)

@@ -1,9 +1,15 @@
-"""The Python face of every learner: decisions, checked calls and checkpoints around a compiled state."""
+"""The Python face of every learner: checked calls and checkpoints around a compiled state."""
 
+import itertools
 import operator
+import os
+import secrets
+import weakref
 from collections.abc import Callable
-from functools import cached_property
-from typing import Any, Protocol, Self
+from decimal import Decimal
+from fractions import Fraction
+from functools import partial
+from typing import Any, ClassVar, Protocol, Self, cast
 
 import numpy as np
 from numpy import empty, ndarray
@@ -11,166 +17,314 @@ from numpy.typing import ArrayLike, NDArray
 
 from crossbandit import _jit, checkpoint
 from crossbandit.errors import InputError
+from crossbandit.graphs.compiled import CompiledGraph
 from crossbandit.graphs.graph import FeedbackGraph
-from crossbandit.graphs.wiring import Wiring
-from crossbandit.learners import inputs, tickets
+from crossbandit.learners import guards, inputs, migration, tickets
+from crossbandit.learners.decisions import PAGE_BITS, PAGE_BYTES, Decision, IssuedDecision, Issuer, LearnedIds
 from crossbandit.learners.sums import Contexts
-from crossbandit.learners.tickets import Floats, Mask
+from crossbandit.learners.tickets import Arms, Floats, Mask
 
 FIRST_HORIZON = 1024  # of a learner that needs a horizon and is given none
+_ID_BITS = 62  # ids count up from a random start, so that copies of a learner issue different ones, and fit an int64
 _FLOAT = np.dtype(np.float64)
+_ROUND = (0, np.zeros(1), np.ones(1, bool), np.zeros(1))  # the types of an index, features, a mask and a ticket
+
+Entry = Callable[..., int]
 
 
 class State(Protocol):
-    """An algorithm: a `_jit.state` NamedTuple whose `choose` and `learn` run compiled, and trust their input."""
+    """An algorithm: a `_jit.state` NamedTuple whose methods run compiled, and trust their input.
 
-    @property
-    def graph(self) -> Wiring: ...
-    def choose(self, context: Floats, available: Mask, ticket: Floats) -> int: ...
-    def learn(self, ticket: Floats, losses: Floats) -> None: ...
-    def check(self) -> None: ...
-
-
-class Decision:
-    """An `arm`, the `probability` with which it was chosen, and the arms whose losses playing it has `revealed`.
-
-    >>> Decision(arm=2, probability=0.25, revealed=[2, 3])
-    Decision(arm=2, probability=0.25, revealed=[2, 3])
+    One that takes a graph for each round also has `policy_on` and `choose_on`, with an adjacency matrix first.
     """
 
-    __slots__ = ("arm", "probability", "revealed")
-
-    def __init__(self, arm: int, probability: float, revealed: ArrayLike) -> None:
-        self.arm, self.probability, self.revealed = arm, probability, np.asarray(revealed, np.int64)
-
-    def __repr__(self) -> str:
-        return f"Decision(arm={self.arm}, probability={self.probability:.4g}, revealed={self.revealed.tolist()})"
-
-
-class IssuedDecision(Decision):
-    """A decision with its ticket. It is made field by field, because a constructor would cost as much as choosing."""
-
-    __slots__ = ("_issuer", "_ticket")
-    __init__ = object.__init__
-    _issuer: list[NDArray[np.int64]]  # the learner's own list of what each arm reveals
-    _ticket: Floats
-
     @property
-    def probability(self) -> float:  # type: ignore[override]
-        return self._ticket.item(tickets.HEADER + self.arm)
-
+    def graph(self) -> CompiledGraph: ...
     @property
-    def probabilities(self) -> Floats:
-        """The chance that each arm had."""
-        return tickets.parts(self._ticket, len(self._issuer))[0].copy()
+    def clock(self) -> NDArray[Any]:
+        """One record, of the numbers that change. Its fields' names are their names in a checkpoint."""
 
-    def __reduce__(self) -> tuple[type[Decision], tuple[Any, ...]]:
-        # A copy is only a record, so that no outcome can be learned twice.
-        return Decision, (self.arm, self.probability, self.revealed)
+    def policy(self, context: Floats, available: Mask, ticket: Floats) -> None:
+        """Write the probabilities of play into the ticket, and change nothing that affects a later decision."""
+
+    def choose(self, context: Floats, available: Mask, ticket: Floats) -> int: ...
+    def revealed(self, ticket: Floats) -> tuple[Arms, Floats]:
+        """The arms that the decision revealed, and every arm's weight."""
+
+    def learn(self, ticket: Floats, losses: Floats) -> None: ...
+    def saved(self) -> dict[str, NDArray[Any]]:
+        """The arrays that hold what it has learned, by their names in a checkpoint."""
 
 
 class Learner(checkpoint.Saveable):
     """`choose` an arm, then `learn` from the losses that it revealed: at once, late, out of order or never.
 
-    Any number of threads may share a learner, since each call does its work in one step that holds the GIL.
+    Any number of threads may share a learner. A forked copy behaves as one loaded from a checkpoint does.
     """
 
+    cross_learns: ClassVar[bool] = True  # whether `learn` takes losses in every context, or only in the one played
+    takes_round_graphs: ClassVar[bool] = False
+    runs_compiled = True  # whether the state alone is the whole learner
+
     def __init__(
-        self, graph: FeedbackGraph, contexts: Contexts, state: State, settings: dict[str, Any], ticket_tail: int = 0
+        self, graph: FeedbackGraph, contexts: Contexts, state: State, arguments: dict[str, Any], ticket_tail: int = 0
     ) -> None:
-        self.graph, self.contexts, self.state, self._settings = graph, contexts, state, settings
+        self.graph, self.contexts, self.state, self._arguments = graph, contexts, state, arguments
         self._tabular = contexts.tabular
         self.ticket_width = contexts.ticket_width(graph.arms) + ticket_tail
-        self._loss_strides = (8 * contexts.width, 8)
+        self._loss_row = (contexts.width,) if self.cross_learns else ()
+        self._loss_strides = (8 * contexts.width, 8) if self.cross_learns else (8,)
         self._every_arm, self._index = np.ones(graph.arms, bool), np.zeros(1)
         self._revealed = [state.graph.targets[state.graph.span(arm)] for arm in range(graph.arms)]
         for arms in self._revealed:
             arms.flags.writeable = False
+        self._issuer, self._learned = Issuer(secrets.randbits(_ID_BITS), graph.arms), LearnedIds()
+        self._restart_ids()
+        _learners.add(self)
 
-    def choose(self, context: int | ArrayLike, available: ArrayLike | None = None) -> IssuedDecision:
-        """Pick an arm for a table index or a feature vector. `available` is a boolean mask, or a list of arms."""
-        mask = self._every_arm if available is None else inputs.as_mask(available, self.graph.arms)
+    def choose(
+        self, context: int | ArrayLike, available: ArrayLike | None = None, graph: FeedbackGraph | None = None
+    ) -> IssuedDecision:
+        """Pick an arm.
+
+        Args:
+            context: An index into the table of contexts, or a vector of features.
+            available: The arms that may be played, as a boolean mask or a list. By default, all.
+            graph: This round's feedback graph, in place of the learner's own. `AdaptiveLearner`, `RegressionLearner`
+                and `UniformLearner` take one.
+        """
         ticket = empty(self.ticket_width)
-        if self._tabular:
-            try:
-                arm = self._choose(operator.index(context), self._index, mask, ticket)  # type: ignore[arg-type]
-            except (TypeError, OverflowError):
-                arm = inputs.BAD_CONTEXT
-        elif type(context) is ndarray and context.dtype is _FLOAT and context.strides == (8,):
-            arm = self._choose(0, context, mask, ticket)
-        else:
-            context = inputs.as_floats("context", context)
-            arm = self._choose(0, context, mask, ticket) if context.ndim == 1 else inputs.BAD_CONTEXT
-        if arm < 0:
-            if arm == inputs.NO_ARM:
-                raise InputError("no arm is available")
-            raise inputs.context_fault(self.contexts, context)
         decision: IssuedDecision = IssuedDecision()
-        decision.arm = arm
+        if graph is None:
+            decision.arm = arm = self._enter(self._choose, context, available, ticket)
+            decision.revealed = self._revealed[arm]
+        else:
+            adjacency = self._round_adjacency(graph)
+            decision.arm = arm = self._enter(partial(self._choose_on, adjacency), context, available, ticket)
+            decision.revealed = adjacency[arm].nonzero()[0]
         decision._ticket = ticket
-        decision._issuer = revealed = self._revealed
-        decision.revealed = revealed[arm]
+        decision._issuer = self._issuer
+        decision._id = next(self._ids)
         return decision
 
-    def learn(self, decision: IssuedDecision, losses: ArrayLike) -> None:
-        """Learn from a row of losses for each arm in `decision.revealed`, with a column for each context or feature.
+    def policy(
+        self, context: int | ArrayLike, available: ArrayLike | None = None, graph: FeedbackGraph | None = None
+    ) -> Floats:
+        """The probability that `choose` would now give each arm, for the same arguments. It changes nothing."""
+        ticket = empty(self.ticket_width)
+        adjacency = None if graph is None else self._round_adjacency(graph)
+        self._enter(self._policy if graph is None else partial(self._policy_on, adjacency), context, available, ticket)
+        return tickets.parts(ticket, self.graph.arms)[0].copy()
 
-        With features, a row holds the coefficients θ that make the arm's loss `context @ θ`.
+    def learn(self, decision: Decision, losses: ArrayLike) -> None:
+        """Learn from a decision's outcome, once. A decision that reveals nothing need not be learned.
+
+        Args:
+            decision: What `choose` returned, here or in a copy or checkpoint of this learner.
+            losses: A row for each arm in `decision.revealed`, with its loss in [0, 1] in each context of the table.
+                With features, a row holds the coefficients θ that make the arm's loss `context @ θ`.
+                `RegressionLearner` takes one number for each arm: its loss in the context played.
         """
-        if type(decision) is not IssuedDecision or decision._issuer is not self._revealed:
-            raise InputError("this decision was made by another learner, or is not what choose returned")
+        if not isinstance(decision, IssuedDecision) or decision._issuer is not self._issuer:
+            decision = self._check_returned(decision)
         if not (type(losses) is ndarray and losses.dtype is _FLOAT and losses.strides == self._loss_strides):
             losses = inputs.as_floats("losses", losses)
             if losses.shape == (0,):
-                losses = losses.reshape(0, self.contexts.width)
-            if losses.ndim != 2:
-                raise self._refusal(decision, losses)
-        if not self._learn(decision._ticket, losses):
-            raise self._refusal(decision, losses)
+                losses = losses.reshape(0, *self._loss_row)
+            if losses.ndim != len(self._loss_strides):
+                raise self._losses_fault(decision, losses)
+        number = decision._id
+        if fault := self._learn(decision._ticket, losses, self._learned[number >> PAGE_BITS], number):
+            if fault == guards.ALREADY_LEARNED:
+                raise InputError("this decision has already been learned")
+            raise self._losses_fault(decision, losses)
 
-    def _refusal(self, decision: IssuedDecision, losses: Floats) -> InputError:
-        if decision._ticket[tickets.LEARNED]:
-            return InputError("this decision has already been learned")
+    def _enter(self, entry: Entry, context: Any, available: ArrayLike | None, ticket: Floats) -> int:
+        mask = self._every_arm if available is None else inputs.as_mask(available, self.graph.arms)
+        if self._tabular:
+            try:
+                index = operator.index(context)
+            except TypeError:
+                index = -1
+            arm = entry(index, self._index, mask, ticket) if 0 <= index < 2**63 else guards.BAD_CONTEXT
+        elif type(context) is ndarray and context.dtype is _FLOAT and context.strides == (8,):
+            arm = entry(0, context, mask, ticket)
+        else:
+            context = inputs.as_floats("context", context)
+            arm = entry(0, context, mask, ticket) if context.ndim == 1 else guards.BAD_CONTEXT
+        if arm >= 0:
+            return arm
+        raise (
+            InputError("no arm is available") if arm == guards.NO_ARM else inputs.context_fault(self.contexts, context)
+        )
+
+    def _round_adjacency(self, graph: FeedbackGraph) -> Mask:
+        if not self.takes_round_graphs:
+            raise InputError(f"{type(self).__name__} needs one fixed graph: use AdaptiveLearner or RegressionLearner")
+        if not isinstance(graph, FeedbackGraph) or graph.adjacency.shape != self.graph.adjacency.shape:
+            raise InputError(f"graph must be a FeedbackGraph with {self.graph.arms} arms, not {graph!r}")
+        return graph.adjacency
+
+    def _check_returned(self, decision: Decision) -> IssuedDecision:
+        """A decision that this very object did not make: its ticket must be checked before compiled code reads it."""
+        if not isinstance(decision, IssuedDecision) or decision._issuer != self._issuer:
+            raise InputError("this decision was made by another learner, or is not what choose returned")
+        ticket, arms = decision._ticket, self.graph.arms
+        if not (
+            ticket.shape == (self.ticket_width,)
+            and np.isfinite(ticket).all()
+            and decision._id < 2**63
+            and all(0 <= ticket[place] < arms for place in (tickets.ARM, tickets.SHIFTED_ARM))
+            and (not self._tabular or 0 <= tickets.parts(ticket, arms)[2][0] < self.contexts.width)
+        ):
+            raise InputError("this decision is damaged")
+        return cast(IssuedDecision, decision)
+
+    def _losses_fault(self, decision: IssuedDecision, losses: Floats) -> InputError:
+        if not self.cross_learns:
+            return inputs.one_loss_each_fault(decision.revealed, losses)
         context = tickets.parts(decision._ticket, self.graph.arms)[2]
-        return inputs.losses_fault(self.contexts, context, self._revealed[decision.arm], losses)
+        return inputs.losses_fault(self.contexts, context, decision.revealed, losses)
 
-    @cached_property
-    def _choose(self) -> Callable[[int, Floats, Mask, Floats], int]:
-        guarded = inputs.Guarded(self.state, self.contexts)
-        return _jit.bind(inputs.choose, guarded, 0, self._index, self._every_arm, self._index)
+    def _restart_ids(self) -> None:
+        self._ids = itertools.count(secrets.randbits(_ID_BITS - PAGE_BITS) << PAGE_BITS)
 
-    @cached_property
-    def _learn(self) -> Callable[[Floats, Floats], bool]:
-        return _jit.bind(inputs.learn, inputs.Guarded(self.state, self.contexts), self._index, np.zeros((2, 2)))
+    def _around_deciding(self, entry: Entry) -> Entry:
+        """For a learner that has work to do in Python as well."""
+        return entry
+
+    def _around_learning(self, entry: Entry) -> Entry:
+        return entry
+
+    @property
+    def _guarded(self) -> guards.Guarded:
+        return guards.Guarded(self.state, self.contexts, np.zeros((0, self.contexts.width)))
+
+    @_jit.cached_property
+    def _choose(self) -> Entry:
+        return self._around_deciding(_jit.bind(guards.choose, self._guarded, *_ROUND))
+
+    @_jit.cached_property
+    def _choose_on(self) -> Entry:
+        return self._around_deciding(_jit.bind(guards.choose_on, self._guarded, self.graph.adjacency, *_ROUND))
+
+    @_jit.cached_property
+    def _policy(self) -> Entry:
+        return self._around_deciding(_jit.bind(guards.policy, self._guarded, *_ROUND))
+
+    @_jit.cached_property
+    def _policy_on(self) -> Entry:
+        return self._around_deciding(_jit.bind(guards.policy_on, self._guarded, self.graph.adjacency, *_ROUND))
+
+    @_jit.cached_property
+    def _learn(self) -> Entry:
+        vector, page = np.zeros(1), np.zeros(PAGE_BYTES, np.uint8)
+        if self.cross_learns:
+            return self._around_learning(_jit.bind(guards.learn, self._guarded, vector, np.zeros((2, 2)), page, 0))
+        return self._around_learning(_jit.bind(guards.learn_one_loss_each, self._guarded, vector, vector, page, 0))
+
+    def _live_arrays(self) -> dict[str, NDArray[Any]]:
+        clock = self.state.clock
+        return {**self.state.saved(), **{name: clock[name] for name in clock.dtype.names or ()}}
 
     def _dump(self) -> tuple[dict[str, Any], checkpoint.Arrays]:
-        live = checkpoint.arrays_of(self.state)
+        live = self._live_arrays()
         # One call into C copies them all, so no other thread can learn between two of them.
-        copies = list(map(ndarray.tobytes, live.values()))
-        arrays = {
+        copies = list(map(ndarray.tobytes, itertools.chain(live.values(), self._learned.values())))
+        arrays: dict[str, NDArray[Any]] = {
             name: np.frombuffer(copy, array.dtype).reshape(array.shape)
-            for (name, array), copy in zip(live.items(), copies, strict=True)
+            for (name, array), copy in zip(live.items(), copies, strict=False)
         }
-        settings = {name: np.asarray(value).tolist() for name, value in self._settings.items()}
-        return settings, {**arrays, "adjacency": np.packbits(self.graph.adjacency, axis=1)}
+        arrays["learned_ids"] = np.frombuffer(b"".join(copies[len(live) :]), np.uint8).reshape(-1, PAGE_BYTES)
+        arrays["adjacency"] = np.packbits(self.graph.adjacency, axis=1)
+        tuning = self._tuning()
+        return {
+            "arguments": {name: _plain(value) for name, value in self._arguments.items()},
+            "hyperparameters": {} if tuning is None else tuning._asdict(),
+            "lineage": self._issuer.lineage,
+        }, arrays
 
     @classmethod
     def _restore(cls, settings: dict[str, Any], arrays: checkpoint.Arrays) -> Self:
         packed = arrays["adjacency"]
-        learner = cls(FeedbackGraph(np.unpackbits(packed, axis=1, count=len(packed))), **settings)
-        checkpoint.fill(learner.state, arrays)
-        learner.state.check()
-        if not all(np.isfinite(array).all() for array in arrays.values() if array.dtype == _FLOAT):
-            raise ValueError("it holds a number that is not finite")
-        if not all(0 <= number < np.inf for number in arrays["clock"].item()):
-            raise ValueError("its clock holds a number that is negative or not finite")
+        learner = cls(FeedbackGraph(np.unpackbits(packed, axis=1, count=len(packed))), **settings["arguments"])
+        # The saved hyperparameters give the arrays their meaning, so they hold even if the defaults have changed since.
+        if saved := settings["hyperparameters"]:
+            tuning = learner._tuning()
+            learner._retune(tuning._replace(**{name: type(getattr(tuning, name))(saved[name]) for name in saved}))
+        for name, target in learner._live_arrays().items():
+            if (arrays[name].shape, arrays[name].dtype) != (target.shape, target.dtype):
+                raise ValueError(f"{name} has the wrong shape or type")
+            if not np.isfinite(arrays[name]).all() or (target.dtype.kind == "i" and arrays[name].min() < 0):
+                raise ValueError(f"{name} holds a negative count, or a number that is not finite")
+            target[...] = arrays[name]
+        if not np.isfinite(list(saved.values())).all() or not 0 <= settings["lineage"] < 2**_ID_BITS:
+            raise ValueError("a setting is out of range")
+        learner._check_restored()
+        learner._issuer = Issuer(int(settings["lineage"]), learner.graph.arms)
+        learner._learned.restore(arrays["learned_ids"])
         return learner
+
+    def _tuning(self) -> Any:
+        """The hyperparameters, as a NamedTuple, if there are any."""
+        return getattr(self.state, "tuning", None)
+
+    def _retune(self, tuning: Any) -> None:
+        self.state = self.state._replace(tuning=tuning)  # type: ignore[attr-defined]
+
+    def _check_restored(self) -> None:
+        """Raise ValueError for saved numbers that the compiled code could not work with."""
+
+    @classmethod
+    def _migrate(
+        cls, version: int, settings: dict[str, Any], arrays: checkpoint.Arrays
+    ) -> tuple[dict[str, Any], checkpoint.Arrays]:
+        return migration.from_format_1(cls.__name__, settings, arrays) if version == 1 else (settings, arrays)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.graph.arms} arms, {self.contexts.describe()}>"
 
 
-def wiring_of(graph: FeedbackGraph) -> Wiring:
+_learners: weakref.WeakSet[Learner] = weakref.WeakSet()
+
+
+def _restart_every_learners_ids() -> None:
+    for learner in _learners:
+        learner._restart_ids()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_restart_every_learners_ids)
+
+
+def _plain(argument: Any) -> Any:
+    """As JSON can hold it."""
+    return float(argument) if isinstance(argument, Decimal | Fraction) else np.asarray(argument).tolist()
+
+
+def checked_graph(graph: FeedbackGraph) -> FeedbackGraph:
     if not isinstance(graph, FeedbackGraph):
         raise InputError(f"graph must be a FeedbackGraph, not {type(graph).__name__}")
-    return graph.wiring()
+    return graph
+
+
+def observable(graph: FeedbackGraph) -> CompiledGraph:
+    """For a learner that works on weakly observable graphs."""
+    if checked_graph(graph).observability == "none":
+        raise InputError(
+            f"nothing reveals these arms: {_listed(np.flatnonzero(~graph.adjacency.any(axis=0)).tolist())}"
+        )
+    return graph.compiled()
+
+
+def strongly_observable(graph: FeedbackGraph) -> CompiledGraph:
+    if poor := checked_graph(graph).poorly_observed_arms:
+        raise InputError(
+            "the graph is not strongly observable: each arm needs a self-loop or an edge from every other arm, "
+            f"and these arms have neither: {_listed(poor)}. AdaptiveLearner takes weakly observable graphs"
+        )
+    return graph.compiled()
+
+
+def _listed(arms: list[int], most: int = 10) -> str:
+    return ", ".join(map(str, arms[:most])) + (f" and {len(arms) - most} more" if len(arms) > most else "")

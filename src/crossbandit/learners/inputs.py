@@ -1,71 +1,20 @@
-"""What stands between a caller and a learner's state, which trusts its input.
+"""Turning what a caller gives into arrays, and saying what is wrong with it."""
 
-The usual call is checked inside compiled code, which only says that something is wrong. Python then works out what.
-"""
-
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from crossbandit import _jit
+from crossbandit.checks import is_number
 from crossbandit.errors import InputError
-from crossbandit.learners import tickets
+from crossbandit.learners.guards import LARGEST
 from crossbandit.learners.sums import Contexts
-from crossbandit.learners.tickets import Floats, Mask
+from crossbandit.learners.tickets import Arms, Floats, Mask
 
-LARGEST = 1e100  # for a feature or a coefficient, so that no sum of their products overflows
-SLACK = 1e-6  # for a loss computed from features, which rounding may have put just outside [0, 1]
-BAD_CONTEXT, NO_ARM = -1, -2
+DEFAULT = -1  # stands for a constant that the user has not set, since compiled states hold no None
 _BOOL = np.dtype(bool)
-
-
-class Guarded(NamedTuple):
-    state: Any
-    contexts: Contexts
-
-
-def choose(guarded: Guarded, index: int, features: Floats, available: Mask, ticket: Floats) -> int:
-    """The arm chosen, or a negative code. For a table, `features` is one float of scratch."""
-    contexts = guarded.contexts
-    if contexts.tabular:
-        sound = 0 <= index < contexts.width
-        features[0] = index
-    else:
-        sound = len(features) == contexts.width
-        for feature in range(len(features)):
-            sound &= abs(features[feature]) <= LARGEST
-    awake = False
-    for arm in range(len(available)):
-        awake |= available[arm]
-    if not (sound and awake):
-        return NO_ARM if sound else BAD_CONTEXT
-    return guarded.state.choose(features, available, ticket)  # type: ignore[no-any-return]
-
-
-def learn(guarded: Guarded, ticket: Floats, losses: Floats) -> bool:
-    """Learn, or refuse and change nothing."""
-    graph, contexts = guarded.state.graph, guarded.contexts
-    rows = len(graph.targets[graph.span(int(ticket[tickets.ARM]))])
-    if ticket[tickets.LEARNED] or losses.shape[0] != rows or losses.shape[1] != contexts.width:
-        return False
-    if not _in_range(contexts, tickets.parts(ticket, graph.arms)[2], losses):
-        return False
-    ticket[tickets.LEARNED] = 1.0
-    guarded.state.learn(ticket, losses)
-    return True
-
-
-@_jit.inline
-def _in_range(contexts: Contexts, context: Floats, losses: Floats) -> bool:
-    least, most = (0.0, 1.0) if contexts.tabular else (-LARGEST, LARGEST)
-    sound, flat = True, losses.flat
-    for index in range(losses.size):
-        sound &= bool((flat[index] >= least) & (flat[index] <= most))
-    if not contexts.tabular:
-        for row in range(len(losses)):
-            sound &= abs(contexts.loss(context, losses, row) - 0.5) <= 0.5 + SLACK
-    return sound
+_SUM_TOLERANCE = 1e-6  # for probabilities that were rounded when they were written down
 
 
 def as_floats(name: str, values: ArrayLike) -> Floats:
@@ -88,6 +37,9 @@ def as_mask(available: Any, arms: int) -> Mask:
     ):
         return available
     try:
+        # Iterating over these would give their keys, columns or bytes, or the values behind a mask.
+        if isinstance(available, Mapping | bytes) or hasattr(available, "columns") or np.ma.is_masked(available):
+            raise TypeError
         given = np.asarray(available if isinstance(available, np.ndarray) else list(available))
     except (TypeError, ValueError):
         raise InputError(f"available must be {arms} booleans or a list of arms, not {available!r}") from None
@@ -106,6 +58,15 @@ def as_mask(available: Any, arms: int) -> Mask:
     return mask
 
 
+def one_loss_each_fault(revealed: Arms, losses: Floats) -> InputError:
+    if losses.shape != revealed.shape:
+        return InputError(
+            f"losses must be {len(revealed)} numbers, one for each revealed arm, not shape {losses.shape}"
+        )
+    row = np.argmin((losses >= 0) & (losses <= 1))
+    return InputError(f"the loss of arm {revealed[row]} is {losses[row]}, outside [0, 1]")
+
+
 def context_fault(contexts: Contexts, context: Any) -> InputError:
     if contexts.tabular:
         return InputError(f"context must be a whole number in the range 0 to {contexts.width - 1}, not {context!r}")
@@ -114,7 +75,7 @@ def context_fault(contexts: Contexts, context: Any) -> InputError:
     return InputError(f"context has a feature that is NaN, infinite or past {LARGEST:g}: {context}")
 
 
-def losses_fault(contexts: Contexts, context: Floats, revealed: NDArray[np.int64], losses: Floats) -> InputError:
+def losses_fault(contexts: Contexts, context: Floats, revealed: Arms, losses: Floats) -> InputError:
     if losses.shape != (len(revealed), contexts.width):
         return InputError(
             f"losses must have shape {(len(revealed), contexts.width)}, a row for each revealed arm and a column for "
@@ -127,3 +88,16 @@ def losses_fault(contexts: Contexts, context: Floats, revealed: NDArray[np.int64
     row, column = np.unravel_index(np.maximum(-values, values - 1).argmax(), values.shape)
     where = f"context {column}" if contexts.tabular else "the context played"
     return InputError(f"the loss of arm {revealed[row]} in {where} is {values[row, column]}, outside [0, 1]")
+
+
+def override(name: str, value: float | None) -> float:
+    if value is not None and not (is_number(value) and 0 <= value <= LARGEST):
+        raise InputError(f"{name} must be a finite number, 0 or more, not {value!r}")
+    return float(DEFAULT if value is None else value)
+
+
+def distribution(context_probabilities: ArrayLike) -> Floats:
+    given = as_floats("context_probabilities", context_probabilities)
+    if given.ndim != 1 or not (given >= 0).all() or not abs(given.sum() - 1) < _SUM_TOLERANCE:
+        raise InputError("context_probabilities must be a list of numbers, none negative or NaN, that sum to 1")
+    return given / float(given.sum())

@@ -7,9 +7,10 @@ import numpy as np
 from crossbandit import _jit
 from crossbandit.checks import whole_number
 from crossbandit.errors import InputError
-from crossbandit.graphs.wiring import Wiring
 from crossbandit.learners import maths, tickets
-from crossbandit.learners.tickets import Floats, Mask
+from crossbandit.learners.tickets import Arms, Floats, Mask
+
+_ALWAYS_FITS = 2**27  # bytes; asking the system about smaller arrays would cost more than making them
 
 
 @_jit.state
@@ -28,8 +29,12 @@ class Contexts(NamedTuple):
             total += context[feature] * losses[row, feature]
         return total
 
+    def length(self) -> int:
+        """The floats that one context takes."""
+        return 1 if self.tabular else self.width
+
     def ticket_width(self, arms: int) -> int:
-        return tickets.width(arms, 1 if self.tabular else self.width)
+        return tickets.width(arms, self.length())
 
     def describe(self) -> str:
         return f"{self.width:,} {'contexts' if self.tabular else 'features'}"
@@ -74,10 +79,9 @@ class LossSums(NamedTuple):
         self.read(copy, context, out)
         maths.exponential_weights(out, rate, available)
 
-    def add(self, graph: Wiring, ticket: Floats, losses: Floats) -> None:
+    def add(self, revealed: Arms, ticket: Floats, losses: Floats) -> None:
         """Add a round's estimate to copy 0, for every context at once."""
-        _, weights, _ = tickets.parts(ticket, graph.arms)
-        revealed = graph.targets[graph.span(int(ticket[tickets.ARM]))]
+        _, weights, _ = tickets.parts(ticket, self.offsets.shape[1])
         self.offsets[0, int(ticket[tickets.SHIFTED_ARM])] += ticket[tickets.SHIFT]
         if self.contexts.tabular:
             for row in range(len(revealed)):
@@ -99,6 +103,9 @@ class LossSums(NamedTuple):
         for arm in range(self.offsets.shape[1]):
             self.offsets[copy, arm] = factor * self.offsets[0, arm]
 
+    def saved(self) -> dict[str, Floats]:
+        return {"loss_sums": self.totals, "loss_offsets": self.offsets}
+
 
 def loss_sums(arms: int, contexts: Contexts, copies: int = 1) -> LossSums:
     shape = (arms, contexts.width) if contexts.tabular else (contexts.width, arms)
@@ -113,7 +120,7 @@ def table(*shape: int) -> Floats:
 def check_room(*shape: int) -> None:
     """Refuse at once an array that would not fit, because the system hands out memory that it does not have."""
     size = 8 * np.prod(shape, dtype=float)
-    if size > 2**27:
+    if size > _ALWAYS_FITS:
         import psutil  # type: ignore[import-untyped, unused-ignore]
 
         # Half, to leave room for the losses that come in and for a checkpoint's copy.

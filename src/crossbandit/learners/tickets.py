@@ -6,18 +6,20 @@
     L̂(·, SHIFTED_ARM) += SHIFT
 
 After the header come the K probabilities of play, the K weights, the context, and any tail that a learner adds.
+Tickets are stored, in bidders' checkpoints and in users' decisions, so their layout is part of the saved format.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
-from crossbandit.graphs.wiring import Wiring
+from crossbandit.graphs.compiled import CompiledGraph
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+Arms = NDArray[np.int64]
 
-ARM, ROUND, SHIFTED_ARM, SHIFT, LEARNED, HEADER = range(6)
+ARM, ROUND, SHIFTED_ARM, SHIFT, FLAG, HEADER = range(6)  # each learner says what its FLAG means
 
 
 def width(arms: int, context_width: int) -> int:
@@ -38,30 +40,39 @@ def issue(ticket: Floats, arms: int, context: Floats, round_number: int, draw: f
     arm, total = 0, 0.0
     for candidate in range(arms):
         # Taking the last arm that starts at or below the draw leaves rounding no way to pick an arm of probability 0.
-        chance = play[candidate]
-        arm = candidate if (total <= draw) & (chance > 0) else arm
-        total += chance
+        probability = play[candidate]
+        arm = candidate if (total <= draw) & (probability > 0) else arm
+        total += probability
     for index in range(arms):
         weights[index] = 0.0
     for index in range(len(context)):
         kept[index] = context[index]
     ticket[ARM], ticket[ROUND] = arm, round_number
-    ticket[SHIFTED_ARM] = ticket[SHIFT] = ticket[LEARNED] = 0.0
+    ticket[SHIFTED_ARM] = ticket[SHIFT] = ticket[FLAG] = 0.0
     return arm
 
 
 @_jit.inline
-def weigh_by_rates(ticket: Floats, graph: Wiring, rates: Floats, gamma: float) -> None:
-    """Weigh each revealed arm by 1 / (its rate of being observed + γ).
+def revealed_by(graph: CompiledGraph, ticket: Floats) -> tuple[Arms, Floats]:
+    """The arms that the ticket's arm reveals, and every arm's weight."""
+    return graph.targets[graph.span(int(ticket[ARM]))], parts(ticket, graph.arms)[1]
 
-    γ errs towards a low loss, which draws play to an arm and so corrects itself. For a loopless favourite, more play
-    means fewer observations, so its gain 1 - ℓ is weighed instead, and the error goes the other way.
-    """
-    _, weights, _ = parts(ticket, graph.arms)
-    revealed = graph.targets[graph.span(int(ticket[ARM]))]
-    for row in range(len(revealed)):
-        arm = np.uint64(revealed[row])
-        weights[arm] = 1 / (rates[arm] + gamma)
-    favourite = graph.hidden_favourite(rates, 0.5)
-    if favourite >= 0:
-        ticket[SHIFTED_ARM], ticket[SHIFT] = favourite, 1 - weights[favourite]
+
+@_jit.inline
+def weighted_arms(ticket: Floats, scratch: Arms) -> tuple[Arms, Floats]:
+    """The same for a learner that takes a graph for each round: it gives a weight to the revealed arms alone."""
+    _, weights, _ = parts(ticket, len(scratch))
+    count = 0
+    for arm in range(len(scratch)):
+        scratch[count] = arm
+        count += weights[arm] > 0
+    return scratch[:count], weights
+
+
+@_jit.inline
+def is_masked(play: Floats) -> bool:
+    """Whether some arm was unavailable, for a policy that gives every available arm some probability."""
+    masked = False
+    for arm in range(len(play)):
+        masked |= play[arm] == 0
+    return masked

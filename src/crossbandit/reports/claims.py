@@ -15,7 +15,8 @@ def write_report(folder: Path, studies: Mapping[str, Study], quick: bool) -> Non
         "Huang & Huang (arXiv 2502.04678) claim regret Õ(√(αT)) for any number of contexts. Regret here is measured on "
         f"mean losses, against the best fixed policy. Brackets and bands are 95% intervals over {Lab(quick).seeds} "
         "seeds. A claim is supported if its whole interval meets the stated need, contradicted if none of it does, and "
-        "inconclusive otherwise. The thresholds are ours. In the plots, 'epoch' is the paper's Algorithm 2 and "
+        "inconclusive otherwise. A claim about a learner also needs it to have at most half of uniform play's regret. "
+        "The thresholds are ours. In the plots, 'epoch' is the paper's Algorithm 2 and "
         "'known' its Algorithm 1; 'per-context' does not cross-learn, and 'schneider-zimmert' ignores the graph."
     )
     warning = ["This is a quick run, with few seeds and short horizons."] if quick else []

@@ -25,6 +25,7 @@ def find_graph(
         "ordered-down": lambda: FeedbackGraph.ordered_down(arms),
         "loopless": lambda: FeedbackGraph.loopless(arms),
         "apple-tasting": FeedbackGraph.apple_tasting,
+        "revealing-action": lambda: FeedbackGraph.revealing_action(arms),
         "random": lambda: FeedbackGraph.random(arms, density),
     }
     if family := families.get(source.lower().replace("_", "-")):

@@ -1,25 +1,22 @@
-"""Playing a learner against an environment, and its regret.
+"""Playing a learner against an environment."""
 
-Regret is measured on mean losses, against the fixed policy that is best on average over the whole run. The best arm
-in hindsight for each of many contexts would fit noise, and so fake a dependence on their number.
-"""
-
+import inspect
+from collections import deque
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from crossbandit import _jit, draws
 from crossbandit.checks import whole_number
 from crossbandit.errors import InputError
+from crossbandit.graphs.graph import FeedbackGraph
 from crossbandit.learners import tickets
-from crossbandit.learners.base import Learner, State
-from crossbandit.learners.sums import LossSums, loss_sums, table
-from crossbandit.learners.tickets import Floats
+from crossbandit.learners.base import Learner
+from crossbandit.learners.sums import Contexts, table
+from crossbandit.learners.tickets import Arms, Floats
+from crossbandit.simulation import regret
 from crossbandit.simulation.environment import BLOCK_ROUNDS, Block, Environment
-
-Arms = NDArray[np.int64]
 
 
 def run(
@@ -32,79 +29,79 @@ def run(
 ) -> tuple[Arms, Floats]:
     """Play `horizon` rounds. Return up to `points` evenly spaced round counts, and the regret after each."""
     horizon = whole_number("horizon", horizon)
-    times = np.unique(np.ceil(np.linspace(0, horizon, points + 1)[1:]).astype(np.int64))
-    totals = loss_sums(environment.graph.arms, environment.contexts)
-    for block in blocks(environment, horizon, seed):
-        between_blocks()
-        summed = np.einsum("p,pak->ak", np.bincount(block.phase, minlength=len(block.means)), block.means)
-        totals.totals[0] += summed if environment.contexts.tabular else summed.T
 
-    curve, start, so_far = np.zeros(len(times)), 0, 0.0
-    for block in blocks(environment, horizon, seed):
-        between_blocks()
-        regrets = np.empty(len(block.contexts))
-        so_far = _add_up_regret(
-            block, totals, play(learner, environment, block), so_far, np.empty(environment.graph.arms), regrets
-        )
-        inside = (times > start) & (times <= start + len(regrets))
-        curve[inside] = regrets[times[inside] - start - 1]
-        start += len(regrets)
-    return times, curve
+    def rounds() -> Iterator[Block]:
+        for block in blocks(environment, horizon, seed):
+            between_blocks()
+            yield block
+
+    times = np.unique(np.ceil(np.linspace(0, horizon, points + 1)[1:]).astype(np.int64))
+    player, policies = Player(learner, environment, horizon), regret.candidates(environment, rounds())
+    curves, so_far, start = np.zeros((len(policies.totals), len(times))), [0.0] * len(policies.totals), 0
+    for block in rounds():
+        arms, scratch = player.play(block), np.empty(environment.graph.arms)
+        inside, regrets = (times > start) & (times <= start + len(arms)), np.empty(len(arms))
+        for copy, curve in enumerate(curves):
+            so_far[copy] = regret.add_up(block, policies, copy, arms, so_far[copy], scratch, regrets)
+            curve[inside] = regrets[times[inside] - start - 1]
+        start += len(arms)
+    return times, curves[np.argmax(so_far)]
 
 
 def blocks(environment: Environment, horizon: int, seed: int, size: int = BLOCK_ROUNDS) -> Iterator[Block]:
     """A run's rounds. Their stream is not the learner's, so under one seed every learner meets the same losses."""
-    return environment.blocks(horizon, np.random.default_rng(draws.stream(seed, "environment")), size)
+    for block in environment.blocks(horizon, np.random.default_rng(draws.stream(seed, "environment")), size):
+        block.check(environment.graph.arms, environment.contexts)
+        yield block
 
 
-def play(learner: Any, environment: Environment, block: Block) -> Arms:
-    """Play a block, compiled if the learner is one of ours, and return the arms played."""
-    arms, space = np.empty(len(block.contexts), np.int64), environment.contexts
-    losses = table(environment.graph.arms, space.width)
-    if not _runs_compiled(learner):
-        _play_in_python(learner, environment, block, losses, arms)
-        return arms
-    if learner.contexts != space or learner.graph.arms != environment.graph.arms:
-        raise InputError(f"{learner} does not fit {environment}")
-    if (learner.graph.adjacency > environment.graph.adjacency).any():
-        raise InputError("the learner's graph has edges that the environment's lacks")
-    _play_compiled(learner.state, block, np.empty(learner.ticket_width), losses, arms)
-    return arms
+@_jit.state
+class Outcomes(NamedTuple):
+    """A ring of the decisions whose outcomes are on their way, with room for one more than the delay."""
 
+    contexts: Contexts
+    cross_learns: bool
+    tickets: Floats
+    losses: Floats
 
-def _runs_compiled(learner: Any) -> bool:
-    """A subclass that changes `choose` or `learn` must be called through them."""
-    methods = [getattr(getattr(learner, name), "__func__", None) for name in ("choose", "learn")]
-    return methods == [Learner.choose, Learner.learn]
+    def slot(self, round_number: int) -> tuple[Floats, Floats]:
+        return self.tickets[round_number % len(self.tickets)], self.losses[round_number % len(self.tickets)]
 
-
-@_jit.kernel
-def _play_compiled(state: State, block: Block, ticket: Floats, losses: Floats, arms: Arms) -> None:
-    _, weights, _ = tickets.parts(ticket, state.graph.arms)
-    for time in range(len(arms)):
-        arms[time] = state.choose(block.contexts[time], block.available[block.mask_row(time)], ticket)
-        revealed = state.graph.targets[state.graph.span(arms[time])]
+    def settle(self, state: Any, block: Block, time: int, round_number: int) -> None:
+        """Record this round's outcome, and give the learner the one that is due."""
+        ticket, losses = self.slot(round_number)
+        (revealed, weights), context = state.revealed(ticket), tickets.parts(ticket, state.graph.arms)[2]
         for row in range(len(revealed)):
             if weights[revealed[row]]:  # a row of no weight would be drawn for nothing
                 block.reveal(time, revealed[row], losses[row])
+                if not self.cross_learns:
+                    losses[row, 0] = self.contexts.loss(context, losses, row)
+        delay = len(self.tickets) - 1
+        if not delay or not len(revealed):  # as in `Learner.choose`, a decision that reveals nothing does not wait
+            self.learn(state, round_number)
+        if 0 < delay <= round_number and len(state.revealed(self.slot(round_number - delay)[0])[0]):
+            self.learn(state, round_number - delay)
+
+    @_jit.outline
+    def learn(self, state: Any, round_number: int) -> None:
+        ticket, losses = self.slot(round_number)
         state.learn(ticket, losses)
 
 
-def _play_in_python(learner: Any, environment: Environment, block: Block, losses: Floats, arms: Arms) -> None:
-    graph, tabular = environment.graph, environment.contexts.tabular
-    reveal = _jit.bind(_reveal, block, 0, arms, losses)
+@_jit.kernel
+def _play(state: Any, block: Block, outcomes: Outcomes, start: int, arms: Arms) -> None:
     for time in range(len(arms)):
         available = block.available[block.mask_row(time)]
-        context = int(block.contexts[time, 0]) if tabular else block.contexts[time].copy()
-        decision = learner.choose(context, available=None if available.all() else available.copy())
-        arms[time] = arm = whole_number("the learner's arm", decision.arm, 0, graph.arms - 1)
-        revealed = np.array(decision.revealed, np.int64, ndmin=1)
-        if not available[arm]:
-            raise InputError(f"the learner played arm {arm}, which was not available")
-        if not set(revealed.tolist()).issubset(graph.revealed(arm).tolist()) or len(revealed) > graph.arms:
-            raise InputError(f"the learner asked for arms {revealed}, but arm {arm} reveals {graph.revealed(arm)}")
-        reveal(time, revealed, losses)
-        learner.learn(decision, losses[: len(revealed)].copy())
+        arms[time] = state.choose(block.contexts[time], available, outcomes.slot(start + time)[0])
+        outcomes.settle(state, block, time, start + time)
+
+
+@_jit.kernel
+def _play_on_round_graphs(state: Any, block: Block, outcomes: Outcomes, start: int, arms: Arms) -> None:
+    for time in range(len(arms)):
+        adjacency, available = block.graphs[block.graph[time]], block.available[block.mask_row(time)]
+        arms[time] = state.choose_on(adjacency, block.contexts[time], available, outcomes.slot(start + time)[0])
+        outcomes.settle(state, block, time, start + time)
 
 
 def _reveal(block: Block, time: int, revealed: Arms, losses: Floats) -> None:
@@ -112,16 +109,70 @@ def _reveal(block: Block, time: int, revealed: Arms, losses: Floats) -> None:
         block.reveal(time, revealed[row], losses[row])
 
 
-@_jit.kernel
-def _add_up_regret(block: Block, totals: LossSums, arms: Arms, so_far: float, scores: Floats, out: Floats) -> float:
-    for time in range(len(arms)):
-        context, available = block.contexts[time], block.available[block.mask_row(time)]
-        totals.read(0, context, scores)
-        best, least = 0, np.inf
-        for arm in range(len(scores)):
-            if available[arm] and scores[arm] < least:
-                best, least = arm, scores[arm]
-        means = block.means[block.phase[time]]
-        so_far += totals.contexts.loss(context, means, arms[time]) - totals.contexts.loss(context, means, best)
-        out[time] = so_far
-    return so_far
+class Player:
+    """A learner in an environment. One of ours runs compiled, and any other through its methods."""
+
+    def __init__(self, learner: Any, environment: Environment, horizon: int = 2**53) -> None:
+        self.learner, self.environment, self.rounds = learner, environment, 0
+        self.cross_learns = bool(getattr(learner, "cross_learns", True))
+        self.pending: deque[tuple[Any, Floats]] = deque()
+        # A subclass that changes `choose` or `learn` must be called through them.
+        methods = [getattr(getattr(learner, name), "__func__", None) for name in ("choose", "learn")]
+        self.compiled = methods == [Learner.choose, Learner.learn] and learner.runs_compiled
+        if not self.compiled:
+            return
+        graph, space = environment.graph, environment.contexts
+        if learner.contexts != space or learner.graph.arms != graph.arms:
+            raise InputError(f"{learner} does not fit {environment}")
+        if (learner.graph.adjacency > graph.adjacency).any():
+            raise InputError("the learner's graph has edges that the environment's lacks")
+        slots = min(environment.delay, horizon) + 1
+        ring = table(slots, learner.ticket_width), table(slots, graph.arms, space.width)
+        self.outcomes = Outcomes(space, self.cross_learns, *ring)
+
+    def play(self, block: Block) -> Arms:
+        """The arms played in a block's rounds."""
+        arms, changing = np.empty(len(block.contexts), np.int64), len(block.graphs) > 0
+        if changing and not self._takes_round_graphs():
+            raise InputError(
+                f"the graph changes from round to round, and {type(self.learner).__name__} takes no graph="
+            )
+        if self.compiled:
+            kernel = _play_on_round_graphs if changing else _play
+            kernel(self.learner.state, block, self.outcomes, self.rounds, arms)
+        else:
+            self._play_in_python(block, arms)
+        self.rounds += len(arms)
+        return arms
+
+    def _takes_round_graphs(self) -> bool:
+        if isinstance(self.learner, Learner):
+            return self.learner.takes_round_graphs
+        parameters = inspect.signature(self.learner.choose).parameters.values()
+        return any(parameter.name == "graph" or parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+
+    def _play_in_python(self, block: Block, arms: Arms) -> None:
+        graph, space = self.environment.graph, self.environment.contexts
+        losses, own_graph = table(graph.arms, space.width), {}
+        reveal = _jit.bind(_reveal, block, 0, arms, losses)
+        for time in range(len(arms)):
+            if len(block.graphs):
+                own_graph["graph"] = graph = FeedbackGraph(block.graphs[block.graph[time]])
+            available = block.available[block.mask_row(time)]
+            context = int(block.contexts[time, 0]) if space.tabular else block.contexts[time].copy()
+            decision = self.learner.choose(
+                context, available=None if available.all() else available.copy(), **own_graph
+            )
+            arms[time] = arm = whole_number("the learner's arm", decision.arm, 0, graph.arms - 1)
+            revealed = np.array(decision.revealed, np.int64).reshape(-1)
+            if not available[arm]:
+                raise InputError(f"the learner played arm {arm}, which was not available")
+            if not set(revealed.tolist()).issubset(graph.revealed(arm).tolist()) or len(revealed) > graph.arms:
+                raise InputError(f"the learner asked for arms {revealed}, but arm {arm} reveals {graph.revealed(arm)}")
+            reveal(time, revealed, losses)
+            shown = losses[: len(revealed)]
+            if not self.cross_learns:
+                shown = shown[:, int(block.contexts[time, 0])] if space.tabular else shown @ block.contexts[time]
+            self.pending.append((decision, shown.copy()))
+            if len(self.pending) > self.environment.delay:
+                self.learner.learn(*self.pending.popleft())

@@ -19,6 +19,7 @@ def _without_graph(maker: Maker, graph: FeedbackGraph, **settings: Any) -> Any:
 
 MAKERS: dict[str, Maker] = {
     "adaptive": learners.AdaptiveLearner,
+    "regression": learners.RegressionLearner,
     "epoch": learners.EpochLearner,
     "epoch-theory": partial(learners.EpochLearner, tuning="theory"),
     "epoch-uncorrected": partial(learners.EpochLearner, correction=False),
@@ -27,6 +28,9 @@ MAKERS: dict[str, Maker] = {
     "schneider-zimmert": partial(_without_graph, learners.EpochLearner),
     "per-context": learners.PerContextLearner,
     "per-context-bandit": partial(_without_graph, learners.PerContextLearner),
+    "exp3g": learners.Exp3G,
+    "tsallis-inf": learners.TsallisINF,
+    "elimination": learners.ArmElimination,
     "ucb": learners.CrossLearningUCB,
     "uniform": learners.UniformLearner,
 }

@@ -2,6 +2,7 @@
 
 import zipfile
 import zlib
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,7 @@ def drifting(graph: FeedbackGraph, contexts: int = 16, gap: float = 0.2, seed: i
 
 
 def skewed(graph: FeedbackGraph, contexts: int = 16, gap: float = 0.2, seed: int = 0) -> Bernoulli:
-    """As `gaps`, but context c comes with chance ∝ 1 / (c + 1)²."""
+    """As `gaps`, but context c comes with probability ∝ 1 / (c + 1)²."""
     means = _one_better_arm(1, graph, contexts, gap, seed)
     weights = 1 / np.arange(1.0, contexts + 1) ** 2
     return Bernoulli(graph, means, context_probabilities=weights / weights.sum())
@@ -53,6 +54,13 @@ def sleeping(graph: FeedbackGraph, contexts: int = 16, gap: float = 0.2, seed: i
 def continuous(graph: FeedbackGraph, features: int = 4, gap: float = 0.2, seed: int = 0) -> Bernoulli:
     """Each context is a new random blend of `features` contexts of `gaps`, so that none ever comes twice."""
     return Bernoulli(graph, _one_better_arm(1, graph, features, gap, seed), continuous=True)
+
+
+def changing(graph: FeedbackGraph, contexts: int = 16, gap: float = 0.2, seed: int = 0) -> Bernoulli:
+    """As `gaps`, but each round draws one of 16 graphs, which are `graph` with its arms shuffled."""
+    orders = [_generator(seed, f"graph {index}").permutation(graph.arms) for index in range(16)]
+    graphs = [FeedbackGraph(graph.adjacency[np.ix_(order, order)]) for order in orders]
+    return Bernoulli(graph, _one_better_arm(1, graph, contexts, gap, seed), graphs=graphs)
 
 
 def auction(graph: FeedbackGraph, contexts: int | None = None) -> Auction:
@@ -89,12 +97,12 @@ def recorded(graph: FeedbackGraph, path: PathLike) -> Recorded:
     """From a `numpy.savez` file of `Recorded`'s arguments. An `adjacency` in the file takes the place of `graph`."""
     try:
         with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            arrays = dict(archive)
+            arrays: dict[str, Any] = dict(archive)
     except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path} is not a .npz file of arrays: {error}") from None
-    if "losses" not in arrays or arrays.keys() - {"losses", "contexts", "features", "available", "adjacency"}:
+    if "losses" not in arrays or arrays.keys() - {"losses", "contexts", "features", "available", "adjacency", "graphs"}:
         raise InputError(
-            f"{path} must hold losses, and may hold contexts, features, available and adjacency. "
+            f"{path} must hold losses, and may hold contexts, features, available, adjacency and graphs. "
             f"Arrays found: {', '.join(arrays)}"
         )
     return Recorded(FeedbackGraph(arrays.pop("adjacency", graph.adjacency)), **arrays)
@@ -102,7 +110,7 @@ def recorded(graph: FeedbackGraph, path: PathLike) -> Recorded:
 
 SCENARIOS = {
     scenario.__name__: scenario
-    for scenario in (gaps, switching, drifting, skewed, sleeping, continuous, auction, trap, mixed)
+    for scenario in (gaps, switching, drifting, skewed, sleeping, continuous, changing, auction, trap, mixed)
 }
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from crossbandit.experiments.studies import baselines, proof, scaling
+from crossbandit.experiments.studies import baselines, beyond, proof, scaling
 from crossbandit.experiments.studies.lab import Lab, Study
 
 STUDIES: dict[str, Callable[[Lab], Study]] = {
@@ -15,6 +15,8 @@ STUDIES: dict[str, Callable[[Lab], Study]] = {
     "conditions": proof.conditions,
     "tuning": baselines.tuning,
     "stress": baselines.stress,
+    "weak": beyond.weak,
+    "changing": beyond.changing,
 }
 
 __all__ = ["STUDIES", "Lab", "Study"]

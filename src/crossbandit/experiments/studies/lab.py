@@ -17,15 +17,25 @@ from crossbandit.learners.tickets import Floats
 from crossbandit.simulation.environment import Environment
 
 Samples = dict[float, Floats]  # by x, a value for each seed
+Verdict = Literal["supported", "contradicted", "inconclusive"]
 
 CLIQUES = FeedbackGraph.cliques(32, 4)
 SQUARE_ROOT = (0.4, 0.65)  # exponents that pass for ½, given the bound's logarithms
+LEARNS = 0.5  # the largest share of uniform play's regret that counts as learning
+GAPS = tuple(0.4 / 2**halvings for halvings in range(8))  # the last is below √(ln K / T) at every horizon here
+OVER_GAPS = "Each point is the worst mean regret over the gaps 0.4, 0.2, … 0.003."
+WORST = "Regret, worst case over gaps"
 
 
 class Finding(NamedTuple):
     claim: str
-    verdict: Literal["supported", "contradicted", "inconclusive"]
+    verdict: Verdict
     evidence: str
+
+    def if_it_learns(self, share: float, otherwise: Verdict = "contradicted") -> "Finding":
+        """Uniform play has no dependence on K or M either, so a claim stands only for a learner that beats it."""
+        evidence = f"{self.evidence}. Regret ÷ uniform play's: {share:.2g}; needs at most {LEARNS:g}"
+        return Finding(self.claim, self.verdict if share <= LEARNS else otherwise, evidence)
 
 
 class Study(NamedTuple):
@@ -56,7 +66,11 @@ class Lab:
     def worst(
         self, cases: Mapping[int, tuple[Sequence[Environment], int]], learners: Sequence[str]
     ) -> dict[str, Samples]:
-        """For each x's (environments, horizon): each learner's final regrets on the one where its mean is highest."""
+        """For each x's (environments, horizon): each learner's final regrets on the one where its mean is highest.
+
+        Uniform play is always among them.
+        """
+        learners = [*learners, "uniform"]
         found: dict[str, Samples] = {learner: {} for learner in learners}
         for x, (worlds, horizon) in cases.items():
             results = self.simulate({str(index): world for index, world in enumerate(worlds)}, learners, horizon)
@@ -79,6 +93,11 @@ def judge(claim: str, measure: str, measured: Interval, least: float = -math.inf
     if least <= measured.low and measured.high <= most:
         return Finding(claim, "supported", evidence)
     return Finding(claim, "contradicted" if measured.high < least or measured.low > most else "inconclusive", evidence)
+
+
+def share_of_uniform(regrets: Mapping[str, Samples], learner: str) -> float:
+    """The learner's mean regret over uniform play's, at the x where that is highest."""
+    return max(float(values.mean() / regrets["uniform"][x].mean()) for x, values in regrets[learner].items())
 
 
 def exact(value: float) -> Interval:

@@ -18,6 +18,7 @@ from crossbandit.experiments.studies.lab import (
     judge,
     largest,
     series,
+    share_of_uniform,
     unit,
 )
 from crossbandit.experiments.sweep import Result, sweep
@@ -26,7 +27,7 @@ from crossbandit.learners.epoch import LIVE, EpochLearner, EpochState, Tuning, c
 from crossbandit.learners.tickets import Floats
 from crossbandit.simulation import loop, scenarios
 
-_TUNINGS: tuple[Tuning, ...] = ("practical", "theory")
+_TUNINGS: dict[Tuning, str] = {"practical": "epoch", "theory": "epoch-theory"}
 _WATCHED = {  # the claim, what is measured, and the most that the claim allows
     "fallbacks": ("q seldom falls back to the snapshot", "Share of rounds that fell back", 0.01),
     "error": ("ŵ stays as close to w as the proof needs", "Largest |ŵ − w| ÷ its bound", 1.0),
@@ -51,7 +52,9 @@ def loopless(lab: Lab) -> Study:
     }
     scaled = {
         name: {
-            learner: {t: values / unit(bad.graph, t) for t, values in by_t.items()} for learner, by_t in runs.items()
+            learner: {t: values / unit(bad.graph, t) for t, values in by_t.items()}
+            for learner, by_t in runs.items()
+            if learner != "uniform"
         }
         for name, runs in regrets.items()
     }
@@ -63,13 +66,20 @@ def loopless(lab: Lab) -> Study:
             exponent(regrets["stays good"][learner]),
         )
         worst = max(largest(runs[learner]) for runs in scaled.values())
+        with_it, without = (share_of_uniform(regrets["stays good"], one) for one in (learner, f"{learner}-uncorrected"))
         findings += [
-            judge(f"Without a correction, {name}'s regret is linear.", "exponent", linear, least=0.9),
-            judge(f"Ours: with it, {name} escapes the trap.", "largest regret ÷ √(T ln K)", worst, most=3),
-            judge(f"Ours: where the arm stays good, it costs {name} √T.", "exponent", rooted, *SQUARE_ROOT),
+            judge(f"Without a correction, {name}'s regret is linear.", "exponent", linear, least=0.9).if_it_learns(
+                without
+            ),
+            judge(f"Ours: with it, {name} escapes the trap.", "largest regret ÷ √(T ln K)", worst, most=3).if_it_learns(
+                with_it
+            ),
+            judge(
+                f"Ours: where the arm stays good, it costs {name} √T.", "exponent", rooted, *SQUARE_ROOT
+            ).if_it_learns(with_it),
         ]
     both = {name: {rest: exact(pair[i]) for rest, pair in sums.items()} for i, name in enumerate(("sum", "bound"))}
-    charts = [Chart("Chance of not playing the favourite", "Graph sum", both, "xy")]
+    charts = [Chart("Probability of not playing the favourite", "Graph sum", both, "xy")]
     charts += [
         Chart(f"Rounds T; arm 0 {name}", "Regret ÷ √(T ln K)", series(runs), "x") for name, runs in scaled.items()
     ]
@@ -84,6 +94,7 @@ def conditions(lab: Lab) -> Study:
     horizon = 2**15 if lab.quick else 2**18
     settings = [(tuning, horizon, seed) for tuning in _TUNINGS for seed in range(lab.seeds)]
     watched = sweep(_watch, settings, **lab.sweeping)
+    regrets = lab.worst({horizon: ([scenarios.switching(CLIQUES, 16, 0.2)], horizon)}, list(_TUNINGS.values()))
     findings, charts = _lemma_10(horizon), []
     for quantity, (claim, label, most) in _WATCHED.items():
         curves: dict[str, Samples] = {}
@@ -92,7 +103,9 @@ def conditions(lab: Lab) -> Study:
             values = np.array([run[quantity] for run in runs])
             curves[tuning] = dict(zip(runs[0]["rounds"].tolist(), values.T, strict=True))
             peak = interval(values.max(axis=1))
-            findings.append(judge(f"With the {tuning} constants, {claim}.", f"{label}, at its peak", peak, most=most))
+            finding = judge(f"With the {tuning} constants, {claim}.", f"{label}, at its peak", peak, most=most)
+            # A policy that hardly moves meets these conditions without putting them to the test.
+            findings.append(finding.if_it_learns(share_of_uniform(regrets, _TUNINGS[tuning]), "inconclusive"))
         charts.append(Chart("Round", label, series(curves)))
     setup = (
         f"Algorithm 2 on 32 arms in 4 cliques and 16 contexts, with a switch a third of the way through {horizon:,} "
@@ -120,20 +133,21 @@ def _watch(setting: tuple[Tuning, int, int]) -> Result:
     tuning, horizon, seed = setting
     world = scenarios.switching(CLIQUES, 16, 0.2)
     learner = EpochLearner(CLIQUES, contexts=16, horizon=horizon, tuning=tuning, seed=seed)
-    now, iota, rows = learner.state.clock[0], confidence(CLIQUES.arms, horizon), []
+    player = loop.Player(learner, world)
+    clock, iota, rows = learner.state.clock[0], confidence(CLIQUES.arms, horizon), []
     for block in loop.blocks(world, horizon, seed, horizon // 32):
-        loop.play(learner, world, block)
-        rates = _mean_play(learner.state, now.snapshot) @ CLIQUES.adjacency / 2
-        allowed = 2 * np.maximum(np.sqrt(rates * iota / now.epoch_length), iota / now.epoch_length)
+        player.play(block)
+        rates = _mean_play(learner.state, clock.snapshot) @ CLIQUES.adjacency / 2
+        allowed = 2 * np.maximum(np.sqrt(rates * iota / clock.epoch_length), iota / clock.epoch_length)
         total, bound = graph_sum(CLIQUES, _mean_play(learner.state, LIVE))
-        if now.epoch > 1:  # the first has no ŵ
+        if clock.epoch > 1:  # the first has no ŵ
             error = np.max(np.abs(learner.state.rates - rates) / allowed)
-            rows.append((now.rounds, now.fallbacks / now.rounds, error, total / bound))
+            rows.append((clock.rounds, clock.fallbacks / clock.rounds, error, total / bound))
     return dict(zip(("rounds", *_WATCHED), np.array(rows).T, strict=True))
 
 
 def _mean_play(state: EpochState, copy: int) -> Floats:
-    """A policy's chance of each arm, over uniform contexts."""
+    """A policy's probability of each arm, over uniform contexts."""
     scores = state.clock[0].learning_rate * (state.sums.totals[copy] + state.sums.offsets[copy][:, None])
     weights = np.exp(np.maximum(scores.min(axis=0) - scores, -300))
     mean: Floats = (weights / weights.sum(axis=0)).mean(axis=1)

@@ -3,30 +3,32 @@
 An exponent is fitted to the worst case over gaps. With one gap that shrinks as √(α/T), even uniform play would show ½.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from crossbandit.experiments.charts import Chart
 from crossbandit.experiments.intervals import interval
 from crossbandit.experiments.studies.lab import (
     CLIQUES,
+    GAPS,
+    OVER_GAPS,
     SQUARE_ROOT,
+    WORST,
+    Finding,
     Lab,
+    Samples,
     Study,
     exponent,
     judge,
     largest,
     series,
+    share_of_uniform,
     unit,
 )
 from crossbandit.graphs.graph import FeedbackGraph
 from crossbandit.simulation import Environment, scenarios
 
-GAPS = (0.4, 0.2, 0.1, 0.05, 0.025, 0.0125)
-_WORST = "Regret, worst case over gaps"
-_OVER_GAPS = "Each point is the worst mean regret over the gaps 0.4, 0.2, … 0.0125."
 
-
-def _over_gaps(
+def over_gaps(
     graph: FeedbackGraph, width: int = 16, scenario: Callable[..., Environment] = scenarios.gaps
 ) -> list[Environment]:
     return [scenario(graph, width, gap) for gap in GAPS]
@@ -36,31 +38,49 @@ def _horizons(lab: Lab) -> list[int]:
     return [2**power for power in (range(12, 17, 2) if lab.quick else range(12, 19))]
 
 
-def horizon(lab: Lab) -> Study:
-    regrets = lab.worst(
-        {rounds: (_over_gaps(CLIQUES), rounds) for rounds in _horizons(lab)}, ["epoch", "adaptive", "uniform"]
-    )
-    scaled = {rounds: values / unit(CLIQUES, rounds) for rounds, values in regrets["adaptive"].items()}
-    shares = {rounds: values / regrets["epoch"][rounds] for rounds, values in regrets["adaptive"].items()}
-    findings = [
-        judge("Algorithm 2's regret grows as √T.", "exponent", exponent(regrets["epoch"]), *SQUARE_ROOT),
-        judge("Ours: so does the adaptive learner's.", "exponent", exponent(regrets["adaptive"]), *SQUARE_ROOT),
+def _growth(regrets: Mapping[str, Samples], variable: str, units: Mapping[float, float]) -> list[Finding]:
+    """The same four claims for T and for α, each over the whole range."""
+    scaled = {x: values / units[x] for x, values in regrets["adaptive"].items()}
+    shares = {x: values / regrets["epoch"][x].mean() for x, values in regrets["adaptive"].items()}
+    papers = judge(f"Algorithm 2's regret grows as √{variable}.", "exponent", exponent(regrets["epoch"]), *SQUARE_ROOT)
+    ours = [
         judge(
-            "Ours: it stays well within the bound's scale.", "largest regret ÷ √(αT ln K)", largest(scaled), most=0.7
+            f"Ours: the adaptive learner's grows as √{variable}.",
+            "exponent",
+            exponent(regrets["adaptive"]),
+            *SQUARE_ROOT,
         ),
-        judge("Ours: it is at most half of Algorithm 2's.", "largest ratio", largest(shares), most=0.5),
+        judge(
+            f"Ours: it is well within the bound's scale at every {variable}.",
+            "largest regret ÷ √(αT ln K)",
+            largest(scaled),
+            most=0.7,
+        ),
+        judge(
+            f"Ours: it is at most half of Algorithm 2's at every {variable}.",
+            "largest ratio",
+            largest(shares),
+            most=0.5,
+        ),
     ]
-    setup = f"32 arms in 4 cliques, 16 contexts. {_OVER_GAPS}"
-    return Study("Regret against T", setup, findings, [Chart("Rounds T", _WORST, series(regrets), "xy")])
+    adaptive = share_of_uniform(regrets, "adaptive")
+    return [papers.if_it_learns(share_of_uniform(regrets, "epoch")), *(one.if_it_learns(adaptive) for one in ours)]
+
+
+def horizon(lab: Lab) -> Study:
+    regrets = lab.worst({rounds: (over_gaps(CLIQUES), rounds) for rounds in _horizons(lab)}, ["epoch", "adaptive"])
+    findings = _growth(regrets, "T", {rounds: unit(CLIQUES, rounds) for rounds in _horizons(lab)})
+    setup = f"32 arms in 4 cliques, 16 contexts. {OVER_GAPS}"
+    return Study("Regret against T", setup, findings, [Chart("Rounds T", WORST, series(regrets), "xy")])
 
 
 def alpha(lab: Lab) -> Study:
-    rounds, alphas = (2**15, (1, 4, 32)) if lab.quick else (2**16, (1, 2, 4, 8, 16, 32))
-    cases = {groups: (_over_gaps(FeedbackGraph.cliques(32, groups)), rounds) for groups in alphas}
-    regrets = lab.worst(cases, ["epoch", "adaptive", "uniform"])
-    findings = [judge("Algorithm 2's regret grows as √α.", "exponent", exponent(regrets["epoch"]), *SQUARE_ROOT)]
-    setup = f"32 arms in α cliques, 16 contexts, {rounds:,} rounds. {_OVER_GAPS}"
-    return Study("Regret against α", setup, findings, [Chart("Independence number α", _WORST, series(regrets), "xy")])
+    rounds, alphas = (2**14, (1, 4, 32)) if lab.quick else (2**16, (1, 2, 4, 8, 16, 32))
+    graphs = {groups: FeedbackGraph.cliques(32, groups) for groups in alphas}
+    regrets = lab.worst({groups: (over_gaps(graph), rounds) for groups, graph in graphs.items()}, ["epoch", "adaptive"])
+    findings = _growth(regrets, "α", {groups: unit(graph, rounds) for groups, graph in graphs.items()})
+    setup = f"32 arms in α cliques, 16 contexts, {rounds:,} rounds. {OVER_GAPS}"
+    return Study("Regret against α", setup, findings, [Chart("Independence number α", WORST, series(regrets), "xy")])
 
 
 def arms(lab: Lab) -> Study:
@@ -71,14 +91,15 @@ def arms(lab: Lab) -> Study:
     }
     findings, charts = [], []
     for name, family in families.items():
-        cases = {size: (_over_gaps(family(size)), rounds) for size in sizes}
+        cases = {size: (over_gaps(family(size)), rounds) for size in sizes}
         regrets = lab.worst(cases, ["epoch", "schneider-zimmert"])
         claim = f"At fixed α, K matters only through logarithms: on {name}."
-        findings.append(judge(claim, "exponent", exponent(regrets["epoch"]), most=0.3))
-        charts.append(Chart(f"Arms K, in {name}", _WORST, series(regrets), "xy"))
+        finding = judge(claim, "exponent", exponent(regrets["epoch"]), most=0.3)
+        findings.append(finding.if_it_learns(share_of_uniform(regrets, "epoch")))
+        charts.append(Chart(f"Arms K, in {name}", WORST, series(regrets), "xy"))
     setup = (
         f"16 contexts, {rounds:,} rounds. An ordered graph has α = 1 though it has no cycle but its loops, which is "
-        f"where adversarial contexts would be harder than i.i.d. ones. {_OVER_GAPS}"
+        f"where adversarial contexts would be harder than i.i.d. ones. {OVER_GAPS}"
     )
     return Study("Regret against K", setup, findings, charts)
 
@@ -88,16 +109,18 @@ def contexts(lab: Lab) -> Study:
     cases = {size: ([scenarios.gaps(CLIQUES, size, 0.2)], rounds) for size in sizes}
     tables = lab.worst(cases, ["epoch", "adaptive", "per-context"])
     ranked = sorted((tables["epoch"][size] for size in sizes if size >= 16), key=lambda regrets: regrets.mean())
-    blends = _over_gaps(CLIQUES, 2, scenarios.continuous)
-    endless = lab.worst({length: (blends, length) for length in _horizons(lab)}, ["epoch", "adaptive", "uniform"])
+    blends = over_gaps(CLIQUES, 2, scenarios.continuous)
+    endless = lab.worst({length: (blends, length) for length in _horizons(lab)}, ["epoch", "adaptive"])
     findings = [
         judge(
             "Algorithm 2's regret does not depend on M.",
             "largest ÷ smallest, for M from 16 to 10,000",
             interval(ranked[-1] / ranked[0]),
             most=1.2,
-        ),
-        judge("It grows as √T for continuous contexts too.", "exponent", exponent(endless["epoch"]), *SQUARE_ROOT),
+        ).if_it_learns(share_of_uniform(tables, "epoch")),
+        judge(
+            "It grows as √T for continuous contexts too.", "exponent", exponent(endless["epoch"]), *SQUARE_ROOT
+        ).if_it_learns(share_of_uniform(endless, "epoch")),
     ]
     setup = (
         f"32 arms in 4 cliques. Tables have a gap of 0.2 and {rounds:,} rounds. "
@@ -105,6 +128,6 @@ def contexts(lab: Lab) -> Study:
     )
     charts = [
         Chart("Contexts M", "Regret", series(tables), "xy"),
-        Chart("Rounds T, with continuous contexts", _WORST, series(endless), "xy"),
+        Chart("Rounds T, with continuous contexts", WORST, series(endless), "xy"),
     ]
     return Study("Regret against M", setup, findings, charts)

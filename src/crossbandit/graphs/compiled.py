@@ -1,15 +1,27 @@
 """A feedback graph in the form that compiled code reads."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
 
+# A run costs about as much as this many entries of a matrix product, which compiles to vector instructions.
+_ENTRIES_PER_RUN = 16
+
+
+@_jit.inline
+def add_observations(adjacency: NDArray[Any], play: NDArray[np.float64], out: NDArray[np.float64]) -> None:
+    """`out += play @ adjacency`."""
+    for played in range(len(adjacency)):
+        probability = play[played]
+        for arm in range(len(out)):
+            out[arm] += probability * adjacency[played, arm]
+
 
 @_jit.state
-class Wiring(NamedTuple):
+class CompiledGraph(NamedTuple):
     """The arms that reveal an arm are held as runs of consecutive arms, and each run is summed by one subtraction.
 
     Ordered, clique and complete graphs have a run or two an arm, so they cost O(K). A graph with so many runs that a
@@ -28,8 +40,8 @@ class Wiring(NamedTuple):
         """`targets[span(arm)]` are the arms that playing `arm` reveals, in increasing order."""
         return slice(self.spans[arm, 0], self.spans[arm, 1])
 
-    def observation_chances(self, play: NDArray[np.float64], out: NDArray[np.float64]) -> None:
-        """Write p(N_in(a)), the chance of observing each arm a when arms are drawn from `play`."""
+    def observation_probabilities(self, play: NDArray[np.float64], out: NDArray[np.float64]) -> None:
+        """Write p(N_in(a)), the probability of observing each arm a when arms are drawn from `play`."""
         total = 0.0
         for arm in range(self.arms):
             out[arm] = 0.0
@@ -37,18 +49,15 @@ class Wiring(NamedTuple):
             self.prefix[arm + 1] = total
         for run in range(len(self.runs)):
             out[self.runs[run, 0]] += self.prefix[self.runs[run, 2]] - self.prefix[self.runs[run, 1]]
-        for played in range(len(self.dense)):
-            chance = play[played]
-            for arm in range(self.arms):
-                out[arm] += chance * self.dense[played, arm]
+        add_observations(self.dense, play, out)
 
-    def hidden_favourite(self, chances: NDArray[np.float64], threshold: float) -> int:
-        """The loopless arm whose chance of being observed is under `threshold`, or -1.
+    def rarely_observed_arm(self, rates: NDArray[np.float64], threshold: float) -> int:
+        """The loopless arm whose rate of being observed is under `threshold`, or -1.
 
         Every other arm reveals a loopless arm, so only one that takes over half of the play can be that hard to see.
         """
         for index in range(len(self.loopless)):
-            if chances[self.loopless[index]] < threshold:
+            if rates[self.loopless[index]] < threshold:
                 return int(self.loopless[index])
         return -1
 
@@ -62,7 +71,7 @@ class Wiring(NamedTuple):
             raise ValueError("the graph's edges are out of range")
 
 
-def wire(adjacency: NDArray[np.bool_]) -> Wiring:
+def compile_graph(adjacency: NDArray[np.bool_]) -> CompiledGraph:
     arms = len(adjacency)
     # An arm that reveals consecutive arms points into the first piece, so structured graphs take O(K) memory.
     pieces, spans, used = [np.arange(arms)], np.zeros((arms, 2), np.int64), arms
@@ -76,13 +85,13 @@ def wire(adjacency: NDArray[np.bool_]) -> Wiring:
             used += len(revealed)
 
     borders = np.diff(adjacency, axis=0, prepend=False, append=False)
-    if np.count_nonzero(borders) // 2 > 2 * arms + arms**2 // 16:
+    if np.count_nonzero(borders) // 2 > 2 * arms + arms**2 // _ENTRIES_PER_RUN:
         runs, dense = np.zeros((0, 3)), adjacency
     else:
         owners, places = np.nonzero(borders.T)
         runs, dense = np.column_stack([owners[::2], places[::2], places[1::2]]), adjacency[:0]
     loopless = np.flatnonzero(~adjacency.diagonal())
-    return Wiring(
+    return CompiledGraph(
         arms,
         np.concatenate(pieces),
         spans,

@@ -1,0 +1,161 @@
+"""`RegressionLearner`'s own model: online Bayesian logistic regression of each arm's loss on the features.
+
+Each arm's weights have a Gaussian posterior, updated in one step for each observation as an extended Kalman filter is,
+with the prediction averaged over that posterior (MacKay 1992). A loss between 0 and 1 counts as a fractional label.
+Features are standardised as they come, so their units do not matter, and there is an intercept.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbandit import _jit
+from crossbandit.learners import maths
+from crossbandit.learners.sums import Contexts, table
+from crossbandit.learners.tickets import Floats
+
+MAX_FULL_COVARIANCE = 256  # features; beyond this a round would take over 10 µs an arm, so only variances are kept
+_LARGEST_LOGIT = 30.0  # a sigmoid is then within rounding of 0 or 1
+
+
+class LogisticTuning(NamedTuple):
+    """Chosen on a dozen data sets that the benchmark does not use. Halving or doubling one costs a few percent."""
+
+    prior_variance: float = 8.0  # of each weight, times √features: more features each tend to matter less
+    intercept_variance: float = 1.0
+    linear_range: float = 2.0  # standard deviations; beyond them a feature grows as a square root, to tame long tails
+    outlier_range: float = 8.0  # standard deviations; one wild value must not inflate a feature's scale for good
+    standard_errors: float = 0.4  # the error in a prediction that exploration allows for
+    loopless_standard_errors: float = 0.8  # playing such an arm does not test it, so a wrong lead would last
+    full_covariance: bool = True
+
+
+@_jit.inline
+def sigmoid(logit: float) -> float:
+    return 1 / (1 + maths.exp(-min(max(logit, -_LARGEST_LOGIT), _LARGEST_LOGIT)))
+
+
+@_jit.state
+class Logistic(NamedTuple):
+    contexts: Contexts
+    tuning: LogisticTuning
+    seen: Floats  # one number: the contexts in the two arrays below
+    feature_means: Floats
+    feature_variances: Floats
+    weights: Floats  # (K, d + 1), with the intercept last
+    covariances: Floats  # (K, d + 1, d + 1), or (K, 1, d + 1) for variances alone
+    inputs: Floats  # scratch: the standardised context
+    gains: Floats  # scratch: covariance @ inputs
+    logits: Floats  # scratch
+
+    @_jit.outline
+    def standardise(self, context: Floats, keep: bool) -> None:
+        """The context counts towards its own mean and variance, so even a feature's first value is in range."""
+        width, count, tuning = self.contexts.width, self.seen[0] + 1, self.tuning
+        inputs, means, variances = self.inputs, self.feature_means, self.feature_variances
+        if self.contexts.tabular:
+            for feature in range(width):
+                inputs[feature] = feature == context[0]
+        else:
+            maths.copy(context[:width], inputs)
+        step, curvature = 1 / count, 1 / tuning.linear_range**2
+        for feature in range(width):
+            deviation = inputs[feature] - means[feature]
+            limit = tuning.outlier_range * math.sqrt(variances[feature]) if variances[feature] > 0 else math.inf
+            deviation = min(max(deviation, -limit), limit)
+            variance = (1 - step) * (variances[feature] + step * deviation * deviation)
+            score = (1 - step) * deviation / math.sqrt(variance) if variance > 0 else 0.0
+            inputs[feature] = score / math.sqrt(math.sqrt(1 + curvature * score * score))
+            means[feature] += step * deviation if keep else 0.0
+            variances[feature] = variance if keep else variances[feature]
+        inputs[width] = 1.0
+        self.seen[0] += keep
+
+    @_jit.outline
+    def logit(self, arm: int) -> float:
+        total = 0.0
+        for feature in range(len(self.inputs)):
+            total += self.weights[arm, feature] * self.inputs[feature]
+        return total
+
+    @_jit.outline
+    def variance(self, arm: int) -> float:
+        """Of the arm's logit. It leaves covariance @ inputs in `gains`."""
+        inputs, gains, covariance, total = self.inputs, self.gains, self.covariances[arm], 0.0
+        if self.tuning.full_covariance:
+            for row in range(len(inputs)):
+                gain = 0.0
+                for column in range(len(inputs)):
+                    gain += covariance[row, column] * inputs[column]
+                gains[row] = gain
+        else:
+            for row in range(len(inputs)):
+                gains[row] = covariance[0, row] * inputs[row]
+        for row in range(len(inputs)):
+            total += gains[row] * inputs[row]
+        return max(total, 0.0)
+
+    def predict(self, context: Floats, out: Floats) -> None:
+        self.standardise(context, False)
+        for arm in range(len(out)):
+            self.logits[arm] = self.logit(arm)
+            out[arm] = sigmoid(self.logits[arm])
+
+    def plausible_change(self, arm: int, direction: float, has_loop: bool) -> float:
+        """After `predict`: how much higher (1) or lower (-1) than predicted the arm's loss may well be."""
+        errors = self.tuning.standard_errors if has_loop else self.tuning.loopless_standard_errors
+        logit = self.logits[arm]
+        return abs(sigmoid(logit + direction * errors * math.sqrt(self.variance(arm))) - sigmoid(logit))
+
+    def observe_context(self, context: Floats) -> None:
+        self.standardise(context, True)
+
+    @_jit.outline
+    def update(self, arm: int, loss: float, predicted: float) -> None:
+        """After `observe_context`. It predicts afresh, because the weights may have moved since `predicted`."""
+        variance, gains, covariance = self.variance(arm), self.gains, self.covariances[arm]
+        shrink = 1 / math.sqrt(1 + math.pi * variance / 8)
+        mean = sigmoid(shrink * self.logit(arm))
+        slope = shrink * mean * (1 - mean)
+        step, precision = (loss - mean) / (1 + slope * variance), slope / (1 + slope * variance)
+        for row in range(len(gains)):
+            self.weights[arm, row] += step * gains[row]
+        if self.tuning.full_covariance:
+            for row in range(len(gains)):
+                factor = precision * gains[row]
+                for column in range(len(gains)):
+                    covariance[row, column] -= factor * gains[column]
+        else:
+            for row in range(len(gains)):
+                covariance[0, row] -= precision * gains[row] * gains[row]
+
+    def saved(self) -> dict[str, NDArray[Any]]:
+        return {
+            "contexts_seen": self.seen,
+            "feature_means": self.feature_means,
+            "feature_variances": self.feature_variances,
+            "weights": self.weights,
+            "covariances": self.covariances,
+        }
+
+
+def logistic(arms: int, contexts: Contexts, tuning: LogisticTuning | None = None) -> Logistic:
+    width = contexts.width
+    tuning = tuning or LogisticTuning(full_covariance=width <= MAX_FULL_COVARIANCE)
+    covariances = table(arms, width + 1 if tuning.full_covariance else 1, width + 1)
+    prior = np.append(np.full(width, tuning.prior_variance / math.sqrt(width)), tuning.intercept_variance)
+    covariances[:] = np.diag(prior) if tuning.full_covariance else prior
+    return Logistic(
+        contexts=contexts,
+        tuning=tuning,
+        seen=np.zeros(1),
+        feature_means=np.zeros(width),
+        feature_variances=np.zeros(width),
+        weights=table(arms, width + 1),
+        covariances=covariances,
+        inputs=np.zeros(width + 1),
+        gains=np.zeros(width + 1),
+        logits=np.zeros(arms),
+    )
