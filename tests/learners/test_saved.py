@@ -64,9 +64,9 @@ def test_the_first_adaptive_learner_keeps_what_it_knew_and_goes_on_learning(tmp_
 @pytest.mark.parametrize("name", ["AdaptiveLearner", "RegressionLearner", "Exp3G", "EpochLearner"])
 def test_saved_hyperparameters_outlast_a_change_of_defaults(name, tmp_path):
     learner, twin = (saved(FORMAT_VERSION, name)[0] for _ in range(2))
-    field = {"RegressionLearner": "linear_range", "EpochLearner": "corrects"}.get(name, "exploration")
+    field = {"RegressionLearner": "linear_range", "EpochLearner": "corrects"}.get(name, "learning_rate")
     settings, arrays = learner._dump()
-    settings["hyperparameters"][field] = False if field == "corrects" else 3.0
+    settings["hyperparameters"][field] = False if field == "corrects" else 0.01
     type(learner)._restore(settings, arrays).save(tmp_path / "retuned.npz")
     assert play(cb.load(tmp_path / "retuned.npz"), 200) != play(twin, 200)
 
