@@ -2,14 +2,14 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbandit.auctions.live.engine import NO_ID
+from crossbandit.auctions.live.ids import NO_ID
 from crossbandit.auctions.live.pending import LOST, VOID, WON
 from crossbandit.auctions.ticks import Tick
 from crossbandit.errors import InputError
@@ -19,6 +19,14 @@ RESULTS = {True: WON, False: LOST, None: VOID}
 
 
 class Bid(NamedTuple):
+    """What `Bidder.bid` returns: the `price` to offer, and an opaque 63-bit `id` for reporting the outcome.
+
+    >>> from crossbandit import Bidder
+    >>> bid = Bidder(tick=1, strategy="constant:0.5").bid(80)
+    >>> bid.price
+    40.0
+    """
+
     id: int
     price: float
 
@@ -47,7 +55,7 @@ class Bids:
 def as_bids(bids: Bids | Sequence[Bid | int | None] | NDArray[np.int64]) -> Bids:
     """Bids, or their ids alone, as arrays that compiled code can take."""
     try:
-        if isinstance(bids, np.ndarray) and bids.dtype.kind == "i":
+        if type(bids) is np.ndarray and bids.dtype.kind == "i":
             bids = Bids(bids, np.full(len(bids), math.nan))
         if not isinstance(bids, Bids):
             pairs = [
@@ -66,7 +74,9 @@ def as_bids(bids: Bids | Sequence[Bid | int | None] | NDArray[np.int64]) -> Bids
 def as_floats(name: str, numbers: Any, length: int | None) -> NDArray[np.float64]:
     """A flat array, in which None is NaN. Given a `length`, a single number stands for all."""
     try:
-        array = np.asarray(numbers, np.float64)
+        if isinstance(numbers, np.ma.MaskedArray):
+            numbers = np.ma.filled(numbers.astype(np.float64), math.nan)
+        array = np.asarray(list(numbers) if isinstance(numbers, Iterator) else numbers, np.float64)
     except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"{name} must be numbers: {error}") from None
     if array.ndim == 0 and length is not None:
@@ -74,7 +84,7 @@ def as_floats(name: str, numbers: Any, length: int | None) -> NDArray[np.float64
     if array.ndim != 1 or length not in (None, len(array)):
         wanted = "a flat list" if length is None else f"{length} numbers"
         raise InputError(f"{name} must be {wanted}, not of shape {array.shape}")
-    return np.ascontiguousarray(array)
+    return np.require(array, requirements=["C", "A"])
 
 
 def as_money(tick: Tick, name: str, money: Any, length: int | None, *, optional: bool = False) -> NDArray[np.float64]:
@@ -88,7 +98,7 @@ def as_money(tick: Tick, name: str, money: Any, length: int | None, *, optional:
 
 
 def as_results(won: Any, length: int) -> NDArray[np.int64]:
-    if isinstance(won, np.ndarray) and (won.dtype, won.shape) == (np.bool_, (length,)):
+    if type(won) is np.ndarray and (won.dtype, won.shape) == (np.bool_, (length,)):
         return np.add(won, LOST, dtype=np.int64)
     flags = as_floats("won", won, length)
     won_it, lost_it = flags == 1, flags == 0

@@ -32,10 +32,22 @@ def merge(bidders: Iterable[Bidder], base: Bidder | None = None) -> Bidder:
             "some outcomes would be counted twice or not at all: give each bidder once, and as the base "
             "the very model that they all started from"
         )
-    teacher = merged.engine.teacher
-    teacher.policy.merge([other.engine.teacher.policy for other in relatives])
-    teacher.now["lessons"] = lessons
-    teacher.now["ties_lose"] = np.mean([other.engine.teacher.now[0].ties_lose for other in relatives])
-    merged.lineage, merged.segment_columns = lineage, bidders[0].segment_columns
-    merged.feature_columns = bidders[0].feature_columns
+    merged.engine.model.policy.merge([other.engine.model.policy for other in relatives])
+    merged.engine.model.lessons[0], merged.lineage = lessons, lineage
+    _merge_ties(merged, relatives)
+    if cycles := [other.engine.traffic for other in relatives if other.engine.traffic.progress[0].days]:
+        days = max(cycle.progress[0].days for cycle in cycles)
+        merged.engine.traffic.use(np.mean([cycle.weights for cycle in cycles], axis=0), days)
+    merged.segment_columns, merged.feature_columns = bidders[0].segment_columns, bidders[0].feature_columns
+    merged.exchange_column = bidders[0].exchange_column
     return merged
+
+
+def _merge_ties(merged: Bidder, relatives: list[Bidder]) -> None:
+    """For each exchange, take the tie rule of the bidder that has had the most outcomes from it."""
+    exchanges = merged.engine.model.exchanges
+    for other in relatives:
+        numbers = merged.exchange_numbers(["", *other.exchanges])
+        for number, habits in zip(numbers, other.engine.model.exchanges.habits, strict=False):
+            if habits.outcomes >= exchanges.habits[number].outcomes:
+                exchanges.inherit(number, habits)

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from crossbandit.auctions.bidder import Bidder
-from crossbandit.auctions.live.accounts import Gain
+from crossbandit.auctions.live.stats import Gain
 from crossbandit.reports import page
 from crossbandit.reports.recent_bids import RECENT, RecentBids, recent_bids
 from crossbandit.reports.style import panels

@@ -1,1 +1,1 @@
-"""Bidding live: the engine, pending bids, exchanges, accounts and pacing."""
+"""Bidding live: the engine, pending bids, each exchange's habits, accounts, pacing and the holdout."""

@@ -1,99 +1,141 @@
-"""A bidder's accounts: what it has reserved, spent and earned, and how it compares with the caller's own bids."""
+"""What has been reserved, spent and earned, in currency.
+
+Account 0 covers every bid. Each campaign has an account of its own, so its bids are booked in two.
+"""
 
 import math
-from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import Any, NamedTuple, Self
 
 from crossbandit import _jit
-from crossbandit.auctions.arrays import Floats
-from crossbandit.auctions.live.pending import BASELINE, NO_TRIAL, OURS
+from crossbandit.auctions.live.holdout import BASELINE, NO_TRIAL
+from crossbandit.auctions.live.pending import IN_FULL, LIKELY, RELEASED
+from crossbandit.auctions.live.records import Records, extended, records
 
-AUCTIONS, SURPLUS, SQUARES = range(3)
-
-
-@dataclass(frozen=True)
-class Gain:
-    """Surplus an auction from our bids, less that from the caller's, with a 95% interval."""
-
-    per_auction: float
-    low: float
-    high: float
-    baseline_per_auction: float
-    auctions: int
-    baseline_auctions: int
+CURRENT, EARLIER = range(2)  # a budget's periods. A bid is charged to the one in which it was made
+_CALIBRATION_WINS = 500  # the memory of the ratio of actual to predicted cost
+_PRIOR_WINS = 5  # at a ratio of 1
+_MARGIN = 2.0  # standard deviations of the cost of bids that are not reserved in full
 
 
-@dataclass(frozen=True)
-class Stats:
-    """As of the last bid or outcome, in currency. `overrun` is spend booked after its reservation was released."""
-
-    auctions: int
-    bids: int
-    wins: int
-    pending: int
-    expired: int
-    pushed_out: int
-    spend: float
-    reserved: float
-    budget_left: float | None  # the amount, less the spend since the budget began
-    overrun: float
-    surplus: float
-    segments: int
-    ties_lose: bool
-    gain: Gain | None
+@_jit.inline
+def accounts_of(campaign: int) -> range:
+    return range(0, campaign + 1, max(campaign, 1))
 
 
 @_jit.state
-class Books(NamedTuple):
-    price_per: float
-    totals: NDArray[Any]  # one record: see `books`
-    sides: Floats  # for each side of the comparison, AUCTIONS to SQUARES
+class Accounts(NamedTuple):
+    totals: Records  # a row for each account: see `accounts`
+    periods: Records  # for each account, CURRENT and EARLIER
+    sides: Records  # for each account and side of the holdout
 
-    def count_auction(self, side: int) -> None:
-        self.totals[0].auctions += 1
-        self.sides[side, AUCTIONS] += 1
+    def period(self, account: int, serial: int) -> Any:
+        return self.periods[account, EARLIER if serial < self.totals[account].first_of_period else CURRENT]
 
-    def reserve(self, price: float) -> None:
-        self.totals[0].pending += 1
-        self.totals[0].reserved += price / self.price_per
+    def count_auction(self, campaign: int, side: int, under_tick: bool) -> None:
+        for account in accounts_of(campaign):
+            self.totals[account].auctions += 1
+            self.totals[account].under_tick += under_tick
+            self.sides[account, side].auctions += 1
 
-    def release(self, price: float) -> None:
-        totals = self.totals[0]
-        totals.pending -= 1
-        totals.released += price / self.price_per
-        totals.reserved = totals.reserved - price / self.price_per if totals.pending else 0.0
+    def reserve(self, serial: int, bid: Any, price: float, reservation: int, expected: float) -> None:
+        """Change what is held for a bid, whose `price` is in currency."""
+        before, was = float(bid.expected), bid.reservation
+        bid.reservation, bid.expected = reservation, expected
+        expected = float(bid.expected)  # as it was rounded, so that the sums come back to zero
+        for account in accounts_of(bid.campaign):
+            totals, period = self.totals[account], self.period(account, serial)
+            change = int(reservation != RELEASED) - int(was != RELEASED)
+            totals.pending += change
+            period.pending += change
+            period.reserved += price * (int(reservation == IN_FULL) - int(was == IN_FULL))
+            period.likely += expected * (reservation == LIKELY) - before * (was == LIKELY)
+            period.expected += expected - before
+            period.baseline_expected += (expected - before) * (bid.side == BASELINE)
+            if not period.pending:
+                period.reserved = period.likely = period.expected = period.baseline_expected = 0.0
 
-    def book(self, value: float, before: float, charge: float, side: int, overran: bool) -> None:
-        """Book a win at `charge`, in place of the charge `before`, which is NaN the first time."""
-        totals, first = self.totals[0], math.isnan(before)
-        earned, earned_before = (value - charge) / self.price_per, 0.0 if first else (value - before) / self.price_per
-        totals.wins += first
-        added = (charge if first else charge - before) / self.price_per
-        totals.spend += added
-        totals.overrun += added if overran else 0.0
-        self.sides[side, SURPLUS] += earned - earned_before
-        self.sides[side, SQUARES] += earned * earned - earned_before * earned_before
+    def book(self, serial: int, campaign: int, side: int, wins: int, spend: float, unreserved: float) -> None:
+        """Add to the spend. `unreserved` is the part that no reservation covered."""
+        for account in accounts_of(campaign):
+            totals, period = self.totals[account], self.period(account, serial)
+            totals.wins += wins
+            totals.spend += spend
+            period.spend += spend
+            period.baseline_spend += spend * (side == BASELINE)
+            # A reservation at the likely cost covers a win only as far as the budget goes.
+            beyond = period.spend - period.amount - period.overrun if period.amount else -math.inf
+            period.overrun += max(unreserved, beyond)
+            totals.overrun += max(unreserved, beyond)
+
+    def earn(self, campaign: int, side: int, before: float, surplus: float) -> None:
+        """Replace the surplus of one auction."""
+        for account in accounts_of(campaign):
+            self.sides[account, side].surplus += surplus - before
+            self.sides[account, side].squares += surplus * surplus - before * before
+
+    def count_prediction(self, campaign: int, predicted: float, actual: float) -> None:
+        for account in accounts_of(campaign):
+            self.totals[account].predicted_wins += predicted
+            self.totals[account].actual_wins += actual
+
+    def calibrate(self, campaign: int, probability: float, price: float, cost: float) -> None:
+        """Compare a bid's predicted cost with its actual one. With a `probability` of 0, correct the actual cost."""
+        for account in accounts_of(campaign):
+            totals, fading = self.totals[account], 1 - probability / _CALIBRATION_WINS
+            totals.recent_wins = totals.recent_wins * fading + probability
+            totals.recent_predicted = totals.recent_predicted * fading + probability * price
+            totals.recent_cost = max(totals.recent_cost * fading + cost, 0.0)
+
+    def cost_ratio(self, account: int) -> float:
+        """Actual over predicted cost. It allows for a poor model, for second prices and for multipliers."""
+        totals = self.totals[account]
+        if not totals.recent_predicted:
+            return 1.0
+        ratio = totals.recent_cost / totals.recent_predicted
+        return float((ratio * totals.recent_wins + _PRIOR_WINS) / (totals.recent_wins + _PRIOR_WINS))
+
+    def affords(self, campaign: int, price: float) -> bool:
+        """Whether one more bid can be reserved in full."""
+        for account in accounts_of(campaign):
+            period = self.periods[account, CURRENT]
+            if period.amount:
+                ratio = self.cost_ratio(account)
+                likely = max(ratio * period.likely, 0.0)
+                held = period.reserved + likely + _MARGIN * math.sqrt(likely * price)
+                if period.spend + max(held, ratio * period.expected) + price > period.amount:
+                    return False
+        return True
+
+    def renew(self, account: int, serial: int) -> None:
+        """Begin a budget's next period with the bid numbered `serial`."""
+        current, earlier = self.periods[account, CURRENT], self.periods[account, EARLIER]
+        self.totals[account].first_of_period = serial
+        earlier.amount, earlier.spend, earlier.overrun = current.amount, current.spend, current.overrun
+        earlier.pending += current.pending
+        earlier.reserved += current.reserved
+        earlier.likely += current.likely
+        current.pending = 0
+        current.spend = current.overrun = current.baseline_spend = 0.0
+        current.reserved = current.likely = current.expected = current.baseline_expected = 0.0
 
     def restart_comparison(self) -> None:
-        self.sides[NO_TRIAL] = self.sides.sum(axis=0)
-        self.sides[[OURS, BASELINE]] = 0.0
+        for name in ("auctions", "surplus", "squares"):
+            column = self.sides[name]
+            column[:, NO_TRIAL], column[:, NO_TRIAL + 1 :] = column.sum(axis=1), 0
 
-    def gain(self) -> Gain | None:
-        auctions, surplus, squares = self.sides[[OURS, BASELINE]].T
-        if auctions.min() < 2:
-            return None
-        means = surplus / auctions
-        error = 1.96 * math.sqrt(max(((squares / auctions - means**2) / (auctions - 1)).sum(), 0.0))
-        gain = float(means[0] - means[1])
-        return Gain(gain, gain - error, gain + error, float(means[1]), int(auctions[0]), int(auctions[1]))
+    def with_rows(self, rows: int) -> Self:
+        return type(self)(*(extended(table, rows) for table in self))
 
 
-def books(price_per: float) -> Books:
-    totals = _jit.record(
-        whole="auctions wins pending expired pushed_out", real="clock skew spend reserved released overrun"
+def accounts() -> Accounts:
+    totals = records(
+        1,
+        whole="auctions bids wins pending expired pushed_out under_tick first_of_period",
+        real="spend overrun predicted_wins actual_wins recent_wins recent_predicted recent_cost",
     )
-    totals["clock"] = -math.inf
-    return Books(price_per, totals, np.zeros((3, 3)))
+    # `amount` is 0 for no budget. `reserved` sums the prices of bids held in full, `likely` the predicted cost of the
+    # other pending bids, and `expected` the predicted cost of both.
+    periods = records(
+        (1, 2), whole="pending", real="amount spend overrun reserved likely expected baseline_spend baseline_expected"
+    )
+    return Accounts(totals, periods, records((1, 3), whole="auctions", real="surplus squares"))

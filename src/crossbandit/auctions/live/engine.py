@@ -1,273 +1,228 @@
-"""The life of a bid, compiled. Single calls, batches, replays and the service all come through here."""
+"""One bid and one notice, compiled. Single calls, batches, replays and the service all come through here."""
 
+import itertools
 import math
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
-from numpy.typing import NDArray
+import numpy as np
 
 from crossbandit import _jit, draws
-from crossbandit.auctions.features.keys import Keys, Request
-from crossbandit.auctions.live.accounts import Books
-from crossbandit.auctions.live.exchanges import Teacher, contradicts
-from crossbandit.auctions.live.pacing import Pacer
-from crossbandit.auctions.live.pending import (
-    BASELINE,
-    EXPIRED,
-    LOST,
-    NO_TRIAL,
-    NOTHING,
-    OURS,
-    VOID,
-    WON,
-    Ledger,
-    awaited,
-)
-from crossbandit.auctions.policies.base import NO_BID, Choice
+from crossbandit.auctions.arrays import Floats, Whole
+from crossbandit.auctions.features.keys import MOST_KEYS, Keys, Request
+from crossbandit.auctions.formats import Format
+from crossbandit.auctions.live.accounts import CURRENT, Accounts, accounts, accounts_of
+from crossbandit.auctions.live.clock import Clock, clock
+from crossbandit.auctions.live.exchanges import exchanges
+from crossbandit.auctions.live.holdout import BASELINE, NO_TRIAL, OURS, is_held_out
+from crossbandit.auctions.live.ids import NO_ID, Ids, ids
+from crossbandit.auctions.live.model import Model
+from crossbandit.auctions.live.outcomes import APPLIED, DOUBLINGS, TOO_LATE, OutcomeRules, trusted
+from crossbandit.auctions.live.pacing import Pacer, pacer
+from crossbandit.auctions.live.pending import IN_FULL, VOID, WON, PendingBids, pending_bids
+from crossbandit.auctions.live.records import Records
+from crossbandit.auctions.live.routes import Route
+from crossbandit.auctions.live.traffic import Traffic, traffic
+from crossbandit.auctions.policies.base import Policy
 from crossbandit.auctions.ticks import Tick
 
-STATUSES = ("applied", "duplicate", "corrected", "expired")
-APPLIED, DUPLICATE, CORRECTED, TOO_LATE = range(4)
 BAD_MONEY, NEVER_ISSUED, CONTRADICTION, BUSY = -1, -2, -3, -4
-NO_ID = 0
+BILLED = VOID + 1  # a kind of notice, beside LOST, WON and VOID
+_CALLS_A_REVIEW = 4  # single calls share the fixed cost of looking for bids to review
+_generations = itertools.count(1)
 
 
 @_jit.state
 class Engine(NamedTuple):
-    closed: NDArray[Any]  # see `gate`
+    admitted: Whole  # see `Lock`
+    generation: int  # a new one for each engine that replaces another
     tick: Tick
+    auction: Format
     key: int
-    expire_after: float
-    silence_is_loss: bool
-    holdout: float
-    teacher: Teacher
-    ledger: Ledger
-    books: Books
+    price_per: float
+    terms: Records  # one record: see `engine`
+    clock: Clock
+    traffic: Traffic
+    ids: Ids
+    pending: PendingBids
+    accounts: Accounts
     pacer: Pacer
-    scratch: Keys
+    model: Model
+    outcomes: OutcomeRules
+    keys: Keys  # of the request at hand
+    note: Floats  # of a bid that may yet not be made
 
-    def bid(
-        self, value: float, floor: float, keys: Keys, baseline: float, sent: float, clock: float
+    def bid(self, value: float, limit: float, keys: Keys, exchange: int, now: float) -> tuple[int, float]:
+        """A whole call for one auction, for compiled loops. Returns what `offer` does."""
+        self.advance(now, 0.0, 1, True)
+        return self.offer(value, limit, keys, Route(exchange, 0, self.auction.code), math.nan, math.nan)
+
+    def observe(self, bid_id: int, result: int, minimum: float, now: float) -> int:
+        """A whole call for one outcome that has no `refusal`, for compiled loops."""
+        self.advance(now, 0.0, 1, False)
+        return self.notice(bid_id, result, minimum, math.nan, 1.0)
+
+    def advance(self, now: float, system: float, rows: int, bidding: bool) -> None:
+        """Begin a call of `rows` bids or notices. The times are as in `Clock.read`."""
+        counters, terms = self.pending.counters[0], self.terms[0]
+        if not self.clock.doubted_lead():
+            terms.first_in_doubt = counters.issued
+        if self.clock.read(now, system, bidding):
+            for serial in range(max(terms.first_in_doubt, counters.first_waiting), counters.issued):
+                self.pending.bid(serial).time = self.clock.time()
+            terms.first_in_doubt = counters.issued
+        if counters.first_waiting < counters.issued and self.outcomes.is_past_expiry(counters.first_waiting):
+            self.outcomes.expire(rows)
+        if bidding:
+            counters.calls += 1
+            self.traffic.add(self.clock.calendar(), rows)
+            if rows > 1 or not counters.calls % _CALLS_A_REVIEW:
+                self.outcomes.review(rows)
+
+    def offer(
+        self, value: float, limit: float, keys: Keys, route: Route, baseline: float, sent: float
     ) -> tuple[int, float]:
-        """The id and price of a bid, or NO_ID. `baseline` and `sent` are as in `Bidder.bid`, or NaN."""
-        tick, ledger, totals = self.tick, self.ledger, self.books.totals[0]
-        self.advance(clock, True)
-        side, draw = NO_TRIAL, draws.uniform(self.key, 2 * totals.auctions)
+        """The id and price of a bid, or NO_ID. `limit` is the floor or ceiling, and the last two may be NaN."""
+        tick, terms, auction = self.tick, self.terms[0], Format(route.auction)
+        count = self.model.keys_with_exchange(keys, route.exchange, self.keys)
+        request = Request(tick.ticks(value), auction.limit(tick, limit), self.keys[:count])
+        number, side = self.accounts.totals[0].auctions, NO_TRIAL
         if not math.isnan(baseline):
-            side = BASELINE if draws.uniform(self.key, 2 * totals.auctions + 1) < self.holdout else OURS
-        self.books.count_auction(side)
+            side = BASELINE if is_held_out(self.key, number, terms.holdout) else OURS
+        self.accounts.count_auction(route.campaign, side, 0 < request.value < 1)
 
-        value_ticks, least, most = tick.ticks(value), tick.at_least(floor) if floor else 0, tick.at_most(value)
-        worth, paced = value_ticks, self.pacer.amount < math.inf
-        if paced:
-            worth *= self.pacer.shade(totals)
-        ledger.clear_draft()
-        if side == BASELINE:
-            price = min(tick.at_most(baseline), most)
-        else:
-            price = self.choose(keys, value_ticks, worth, least, min(most, math.ceil(worth) - 1), draw)
-        if price < max(least, 1) or (paced and not self.pacer.admits(tick.money(price) / self.books.price_per, totals)):
+        multiplier, price, probability = self.multiplier(route.campaign, side), 0, math.nan
+        self.clear_note()
+        if multiplier and side == BASELINE:
+            price = auction.own_bid(auction.paced(tick.ticks(baseline), multiplier), request.value, request.limit)
+            price = auction.own_bid(min(price, terms.max_bid), request.value, request.limit)
+            price = price if price <= terms.max_bid else 0
+        elif multiplier:
+            worth, draw = auction.paced(request.value, multiplier), draws.uniform(self.key, 2 * number)
+            price, probability = self.model.choose(
+                request, route.exchange, auction, worth, terms.max_bid, draw, self.note
+            )
+        if price and auction.surplus(value, tick.money(price)) < 0:
+            price -= auction.sign()  # floating-point noise had put the value on the tick
+        if price and not self.accounts.affords(route.campaign, self.outcomes.cost(price)):
             price = 0
-        if not math.isnan(sent) and tick.at_most(sent) != price:
+            for account in accounts_of(route.campaign):
+                self.pacer.discount(account, side)
+        overruled = not math.isnan(sent) and tick.at_most(sent) != price
+        if overruled:
             price = tick.at_most(sent)
-            ledger.clear_draft()
+            self.clear_note()
         if not price:
             return NO_ID, math.nan
-        return self.issue(value_ticks, least, keys, side, price), tick.money(price)
+        if overruled or side == BASELINE:
+            probability = self.model.win_probability(request, route.exchange, price)
+        return self.issue(request, route, side, price, probability), tick.money(price)
 
-    def issue(self, value: float, floor: int, keys: Keys, side: int, price: int) -> int:
-        ledger, serial = self.ledger, self.ledger.now[0].issued
-        if serial - ledger.now[0].oldest == ledger.capacity:
-            self.push_out()
-        slot = ledger.slot(serial)
-        entry = ledger.entries[slot]
-        entry.time, entry.value, entry.price, entry.floor = self.books.totals[0].clock, value, price, floor
-        entry.side, entry.heard, entry.taught = side, NOTHING, NOTHING
-        entry.minimum, entry.charge, entry.billed = math.nan, math.nan, False
-        for index in range(len(ledger.draft)):
-            ledger.notes[slot, index] = ledger.draft[index]
-        entry.first_key, entry.key_count = ledger.now[0].keys, len(keys)
-        for index in range(len(keys)):
-            ledger.keys[(entry.first_key + index) & (len(ledger.keys) - 1)] = keys[index]
-        ledger.now[0].keys += len(keys)
-        ledger.now[0].issued += 1
-        ledger.mark_booked(serial, False)
-        self.books.reserve(self.tick.money(price))
-        return ledger.id_of(serial)
+    def multiplier(self, campaign: int, side: int) -> float:
+        """The pacing multiplier, 1 / (1 + μ). Under both a campaign's budget and the bidder's, their μ add."""
+        inverse = 1.0
+        for account in accounts_of(campaign):
+            if self.accounts.periods[account, CURRENT].amount:
+                serial = self.pending.counters[0].issued
+                own = self.pacer.multiplier(account, side, self.accounts, self.clock, self.traffic, serial)
+                inverse += 1 / own - 1 if own else math.inf
+        return 1 / inverse
 
-    def choose(self, keys: Keys, value: float, worth: float, least: int, most: int, draw: float) -> int:
-        step = self.teacher.tie_step()
-        request, least = Request(value, max(least - step, 0), keys), max(least, 1)
-        if least > most:
-            return NO_BID
-        choice = Choice(worth - step, least - step, most - step, draw)
-        price, _ = self.teacher.policy.price(request, choice, self.ledger.draft)
-        return NO_BID if price == NO_BID else price + step
+    def clear_note(self) -> None:
+        for index in range(len(self.note)):
+            self.note[index] = 0.0
 
-    def refusal(self, bid_id: int, result: int, minimum: float) -> int:
-        """Why an outcome cannot be taken, or 0."""
-        serial = self.ledger.serial_of(bid_id)
+    def issue(self, request: Request, route: Route, side: int, price: int, probability: float) -> int:
+        while self.pending.is_full(len(request.features)):
+            self.outcomes.push_out()
+        serial = self.pending.add(request.features, self.note)
+        bid = self.pending.bid(serial)
+        bid.time, bid.call = self.clock.time(), self.pending.counters[0].calls
+        bid.value, bid.limit, bid.price, bid.probability = request.value, request.limit, price, probability
+        bid.exchange, bid.campaign, bid.auction, bid.side = route.exchange, route.campaign, route.auction, side
+        self.outcomes.reserve(serial, bid, IN_FULL, trusted(probability))
+        self.model.exchanges.habits[route.exchange].bids += 1
+        for account in accounts_of(route.campaign):
+            self.accounts.totals[account].bids += 1
+        return self.ids.id_of(serial, route.campaign)
+
+    def find(self, bid_id: int) -> tuple[int, int]:
+        """The serial of the bid, or -1, and its campaign."""
+        serial, campaign = self.ids.find(bid_id, self.pending.counters[0].issued, self.terms[0].campaigns)
+        return -1 if self.pending.holds(serial) and self.pending.bid(serial).campaign != campaign else serial, campaign
+
+    def refusal(self, bid_id: int, kind: int, money: float) -> int:
+        """Why a notice cannot be taken, or 0."""
+        serial, _ = self.find(bid_id)
         if serial < 0:
             return NEVER_ISSUED
-        if math.isnan(minimum):
+        if math.isnan(money):
             return 0
-        if not self.tick.holds(minimum):
+        if not self.tick.holds(money):
             return BAD_MONEY
-        if result == VOID or not self.ledger.holds(serial):
+        if kind >= VOID or not self.pending.holds(serial):
             return 0
-        price = self.ledger.entries[self.ledger.slot(serial)].price
-        return CONTRADICTION if contradicts(price, result == WON, self.tick.ticks(minimum)) else 0
+        contradicts = self.auction.contradicts(self.pending.bid(serial).price, kind == WON, self.tick.ticks(money))
+        return CONTRADICTION if contradicts else 0
 
-    def observe(self, bid_id: int, result: int, minimum: float, price: float, clock: float) -> int:
-        """Take an outcome that has no `refusal`. `price` is the bid's, or NaN: it is needed once the entry is gone."""
-        ledger, serial = self.ledger, self.ledger.serial_of(bid_id)
-        self.advance(clock, False)
-        if not ledger.holds(serial):
-            if result == WON and self.tick.holds(price):
-                self.book_forgotten(serial, price)
-            return TOO_LATE
-        slot = ledger.slot(serial)
-        entry, minimum = ledger.entries[slot], self.tick.ticks(minimum)
-        if result == WON and math.isnan(entry.charge):
-            self.book(serial, self.tick.money(entry.price))
-        if entry.heard == EXPIRED:
-            return TOO_LATE
-        status = APPLIED if entry.heard == NOTHING else CORRECTED
-        adds_minimum = result == entry.heard != VOID and math.isnan(entry.minimum) and not math.isnan(minimum)
-        if _rank(result) <= _rank(entry.heard) and not adds_minimum:
-            return DUPLICATE
-        if result != WON and not math.isnan(entry.charge):
-            return DUPLICATE  # it has been billed
-        self.hear(entry, result)
-        lesson = NOTHING if result == VOID else result
-        if lesson != entry.taught or (lesson != NOTHING and not math.isnan(minimum)):
-            self.teacher.teach(
-                entry,
-                ledger.request_keys[: ledger.load_keys(entry)],
-                ledger.notes[slot],
-                lesson,
-                math.nan if result == VOID else minimum,
-            )
-        if result == WON and status == APPLIED:
-            self.note_win(serial)
-        elif result == LOST:
-            ledger.now[0].silence *= 0.99
-        return status
+    def notice(self, bid_id: int, kind: int, money: float, price: float, multiplier: float) -> int:
+        """Take a notice that has no `refusal`, and return its status.
 
-    def bill(self, bid_id: int, charge: float, clock: float) -> int:
-        """Book what a bid that was issued really cost. Only a win is billed, so this also teaches that it won."""
-        ledger, serial = self.ledger, self.ledger.serial_of(bid_id)
-        self.advance(clock, False)
-        if not ledger.holds(serial):
-            return APPLIED if self.book_forgotten(serial, charge) else TOO_LATE
-        slot = ledger.slot(serial)
-        entry = ledger.entries[slot]
-        status = APPLIED if not entry.billed else DUPLICATE if entry.charge == charge else CORRECTED
-        self.book(serial, charge)
-        entry.billed = True
-        if entry.heard != EXPIRED and entry.taught != WON:
-            self.teacher.teach(entry, ledger.request_keys[: ledger.load_keys(entry)], ledger.notes[slot], WON, math.nan)
-        return status
-
-    def in_use(self) -> Self:
-        return self._replace(
-            closed=self.closed[:0],
-            scratch=self.scratch[:0],
-            teacher=self.teacher._replace(policy=None),  # type: ignore[arg-type]
-            ledger=self.ledger.in_use(),
-        )
-
-    def hear(self, entry: Any, news: int) -> None:
-        if awaited(entry):
-            self.books.release(self.tick.money(entry.price))
-        entry.heard = news
-
-    def book(self, serial: int, charge: float) -> None:
-        entry = self.ledger.entries[self.ledger.slot(serial)]
-        if math.isnan(entry.charge):
-            entry.overran = not awaited(entry)
-        if awaited(entry):
-            self.books.release(self.tick.money(entry.price))
-        self.books.book(self.tick.money(entry.value), entry.charge, charge, entry.side, entry.overran)
-        entry.charge = charge
-        self.ledger.mark_booked(serial, True)
-
-    def book_forgotten(self, serial: int, charge: float) -> bool:
-        """Book a win whose entry is gone, unless it was booked before. Its value is unknown, so it adds no surplus."""
-        fresh = not self.ledger.mark_booked(serial, True)
-        if fresh:
-            self.books.book(charge, math.nan, charge, NO_TRIAL, True)
-        return fresh
-
-    def note_win(self, serial: int) -> None:
-        """Wins that come quickly, beside losses that come late or only by expiry, would bias the curve upward.
-
-        So once a later bid is known to have won, and wins' usual lateness has passed, silence is presumed a loss. An
-        outcome that does come replaces the presumption.
+        `money` is a bill's price, or else the minimum to win. `price` is the bid's own, which is needed once the bid is
+        no longer held. Either may be NaN.
         """
-        now = self.ledger.now[0]
-        now.latest_win = max(now.latest_win, serial)
-        step = 1 / min(self.books.totals[0].wins, 100)
-        now.lateness += step * (now.latest_win - serial - now.lateness)
-        now.age += step * (now.issued - serial - now.age)
-        now.overdue = now.latest_win - int(now.lateness + 0.5)
+        outcomes, (serial, campaign) = self.outcomes, self.find(bid_id)
+        if not self.pending.holds(serial):
+            if kind != BILLED or math.isnan(money):
+                money = self.auction.paid(price, money if money <= price else price)
+            booked = kind in (WON, BILLED) and self.tick.holds(money)
+            booked = booked and outcomes.book_forgotten(serial, campaign, money * multiplier)
+            return APPLIED if booked and kind == BILLED else TOO_LATE
+        if outcomes.is_past_expiry(serial):
+            outcomes.lapse(serial)  # in case a long queue of others is ahead of it
+        if kind == BILLED:
+            status = outcomes.hear_bill(serial, money, multiplier)
+        else:
+            status = outcomes.hear(serial, kind, self.tick.ticks(money))
+        outcomes.reconcile(serial)
+        return status
 
-    def advance(self, clock: float, bidding: bool) -> None:
-        now, totals = self.ledger.now[0], self.books.totals[0]
-        if bidding and clock + totals.skew < totals.clock - self.expire_after:
-            totals.skew = totals.clock - clock  # the clock was set back, and nothing would expire until it caught up
-        totals.clock = max(totals.clock, clock + totals.skew)
-        oldest = self.ledger.entries[self.ledger.slot(now.oldest)]
-        if now.oldest < now.issued and oldest.time + self.expire_after <= totals.clock:
-            self.expire()
-        if bidding and self.silence_is_loss:
-            if now.silence > 0.45:  # losses go unreported here, so if wins stop, that is all there will be to go on
-                now.overdue = max(now.overdue, now.issued - int(2 * now.age) - 100)
-            if now.presumed < now.overdue:
-                self.presume()
-
-    @_jit.outline
-    def expire(self) -> None:
-        ledger, now = self.ledger, self.ledger.now[0]
-        while now.oldest < now.issued:
-            slot = ledger.slot(now.oldest)
-            entry = ledger.entries[slot]
-            if entry.time + self.expire_after > self.books.totals[0].clock:
-                break
-            if awaited(entry):
-                self.books.totals[0].expired += 1
-                self.hear(entry, EXPIRED)
-                if self.silence_is_loss and entry.taught == NOTHING:
-                    self.teacher.teach(
-                        entry, ledger.request_keys[: ledger.load_keys(entry)], ledger.notes[slot], LOST, math.nan
-                    )
-            now.oldest += 1
-
-    @_jit.outline
-    def presume(self) -> None:
-        ledger, now = self.ledger, self.ledger.now[0]
-        for serial in range(max(now.presumed, now.oldest), min(now.overdue, now.issued)):
-            entry = ledger.entries[ledger.slot(serial)]
-            if entry.heard == NOTHING and entry.taught == NOTHING:
-                self.teacher.teach(
-                    entry,
-                    ledger.request_keys[: ledger.load_keys(entry)],
-                    ledger.notes[ledger.slot(serial)],
-                    LOST,
-                    math.nan,
-                )
-                now.silence += 0.01 * (1 - now.silence)
-        now.presumed = now.overdue
-
-    def push_out(self) -> None:
-        now = self.ledger.now[0]
-        entry = self.ledger.entries[self.ledger.slot(now.oldest)]
-        if awaited(entry):
-            self.books.totals[0].pushed_out += 1
-            self.hear(entry, EXPIRED)
-        now.oldest += 1
+    def replaced(self, **parts: object) -> "Engine":
+        """An engine with some new parts, which shares all the others with this one."""
+        engine = self._replace(generation=next(_generations), **parts)  # type: ignore[arg-type]
+        shared = {name: getattr(engine, name) for name in ("pending", "accounts", "model")}
+        return engine._replace(outcomes=engine.outcomes._replace(exchanges=engine.model.exchanges, **shared))
 
 
-@_jit.inline
-def _rank(news: int) -> int:
-    """News overrides only news of a lower rank."""
-    return 3 if news == WON else 2 if news == LOST else 1 if news == VOID else 0
+def engine(
+    admitted: Whole, tick: Tick, auction: Format, policy: Policy, key: int, price_per: float, max_pending: int | None
+) -> Engine:
+    # The settings that can change, with `max_bid` in ticks. Bids from `first_compared` count in the holdout's current
+    # comparison, and those from `first_in_doubt` were made at a time that the clock does not believe yet.
+    terms = _jit.record(
+        whole="max_bid campaigns first_compared first_in_doubt",
+        real="expire_after holdout",
+        flags="silence_is_loss bills_decide",
+    )
+    time, pending, totals = clock(), pending_bids(max_pending, policy.note_width()), accounts()
+    model = Model(policy, auction, exchanges(), np.zeros(1, np.int64))
+    reviewed, (keys, more_keys) = np.zeros(DOUBLINGS + 1, np.int64), np.zeros((2, MOST_KEYS), np.int64)
+    outcomes = OutcomeRules(tick, price_per, terms, time, pending, totals, model.exchanges, model, reviewed, more_keys)
+    return Engine(
+        admitted=admitted,
+        generation=next(_generations),
+        tick=tick,
+        auction=auction,
+        key=key,
+        price_per=price_per,
+        terms=terms,
+        clock=time,
+        traffic=traffic(),
+        ids=ids(),
+        pending=pending,
+        accounts=totals,
+        pacer=pacer(),
+        model=model,
+        outcomes=outcomes,
+        keys=keys,
+        note=np.zeros(policy.note_width()),
+    )

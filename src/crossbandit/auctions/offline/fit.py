@@ -3,9 +3,8 @@
 import logging
 from collections.abc import Sequence
 
-import numpy as np
-
 from crossbandit.auctions.bidder import Bidder
+from crossbandit.auctions.live.rows import learn
 from crossbandit.auctions.offline.logs import Outcomes, OwnLog
 from crossbandit.tables import Source
 
@@ -61,8 +60,4 @@ def teach(bidder: Bidder, rows: Outcomes) -> None:
     """Teach the rows that won or lost, through the same code as `observe`."""
     if not (known := rows.won | rows.lost).all():
         rows = rows[known]
-    values, floors, bids, minimums = map(
-        bidder.engine.tick.money, (rows.values, rows.floors, rows.whole_bids(), rows.minimums)
-    )
-    with bidder.lock:
-        bidder.calls.learn_many(values, floors, rows.keys, bids, rows.won.astype(np.int64), minimums)
+    learn(bidder, rows.values, rows.floors, rows.keys, rows.whole_bids(), rows.won, rows.minimums)

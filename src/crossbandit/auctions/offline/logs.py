@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.features.keys import Keys
-from crossbandit.auctions.live.exchanges import contradicts
+from crossbandit.auctions.formats import FIRST_PRICE, Format
 from crossbandit.auctions.logs import Requests, listed, money_in, optional_column
 from crossbandit.auctions.ticks import tick_of
 from crossbandit.errors import InputError
@@ -165,8 +165,8 @@ class OwnLog:
         won, lost, unknown = flags == 1, entered & (flags == 0), entered & (flags < 0)
         minimums = np.maximum(minimums, floors)
         minimums[unknown] = np.nan
-        impossible = won & (~entered | contradicts(bids, True, minimums))  # type: ignore[arg-type]
-        impossible |= lost & contradicts(bids, False, minimums)  # type: ignore[arg-type]
+        impossible = won & (~entered | Format(FIRST_PRICE).contradicts(bids, True, minimums))
+        impossible |= lost & Format(FIRST_PRICE).contradicts(bids, False, minimums)
         rows = Outcomes(values, floors, bids, minimums, won, lost, unknown, known["keys"])
         return rows, impossible
 

@@ -8,6 +8,7 @@ import numpy as np
 from crossbandit import checkpoint
 from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.bidder import Bidder
+from crossbandit.auctions.live import rows
 from crossbandit.auctions.logs import Requests, listed
 from crossbandit.auctions.offline.suggesting import Frozen
 from crossbandit.errors import InputError
@@ -62,13 +63,11 @@ def _priced(
         exchange="none",
         time="none",
     )
+    first = 0
     for batch in table.batches(requests.columns(), keep_all=keep_all):
         values, floors, keys = map(requests.fields(batch, 0).__getitem__, ("values", "floors", "keys"))
-        if explore:
-            none, bids = np.full(len(values), np.nan), np.empty(len(values))
-            frozen.bidder.calls.bid_many(values, floors, keys, none, none, 0.0, np.empty(len(values), np.int64), bids)
-            yield batch, bids
-        else:
-            least = np.ceil(tick.all_ticks(floors))
-            least += tick.money(least) < floors  # not under the floor even by floating-point noise
-            yield batch, tick.money(frozen.bids(tick.all_ticks(values), least, keys))
+        least = np.ceil(tick.all_ticks(floors))
+        least += tick.money(least) < floors  # not under the floor even by floating-point noise
+        bids, _ = rows.suggest(frozen.bidder, tick.all_ticks(values), least, keys, None, first if explore else None)
+        first += len(bids)
+        yield batch, tick.money(bids)

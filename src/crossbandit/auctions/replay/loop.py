@@ -11,7 +11,8 @@ from crossbandit import _jit
 from crossbandit.auctions.arrays import Floats, Whole
 from crossbandit.auctions.bidder import Bidder
 from crossbandit.auctions.features.keys import Keys, count_keys
-from crossbandit.auctions.live.engine import NO_ID, Engine
+from crossbandit.auctions.live.engine import Engine
+from crossbandit.auctions.live.ids import NO_ID
 from crossbandit.auctions.live.pending import LOST, WON
 from crossbandit.auctions.logs import Auctions
 from crossbandit.auctions.replay.rules import REVEALS, Rules
@@ -41,9 +42,7 @@ def _play(
     slot = first % len(notices)
     for row in range(len(values)):
         clock = float(first + row)
-        bid_id, bids[row] = engine.bid(
-            values[row], floors[row], keys[row, : count_keys(keys[row])], math.nan, math.nan, clock
-        )
+        bid_id, bids[row] = engine.bid(values[row], floors[row], keys[row, : count_keys(keys[row])], 0, clock)
         won = bids[row] >= engine.tick.money(needed[row])
         sent = notices[slot]
         sent.id, sent.result = bid_id if won or exchange.sends_losses else NO_ID, WON if won else LOST
@@ -51,7 +50,7 @@ def _play(
         slot = slot + 1 if slot + 1 < len(notices) else 0
         due = notices[slot]
         if due.id != NO_ID:
-            engine.observe(due.id, due.result, due.minimum, math.nan, clock)
+            engine.observe(due.id, due.result, due.minimum, clock)
 
 
 def replay_bidder(rules: Rules, tick: float, **settings: Any) -> Bidder:
