@@ -32,6 +32,8 @@ import crossbandit as cb
 
 CONNECTIONS = 64
 BATCH = 1000
+# How many values each text feature has. Their frequencies fall off as in Zipf's law.
+CATEGORIES = {"domain": 20_000, "slot": 50_000, "city": 400, "region": 35, "browser": 9, "os": 6, "fold": 4, "ad": 12}
 EMPTY_ROUTE = """
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse
@@ -96,24 +98,31 @@ def serving(folder: Path | str, *options: str) -> Any:
     return running("-m", "crossbandit", "serve", "--state", str(folder), "--port", "0", *options)
 
 
-def auctions(count: int, seed: int = 0, segments: int = 1000) -> list[dict[str, Any]]:
+def auctions(count: int, seed: int = 0, segments: int = 0) -> list[dict[str, Any]]:
+    """Requests with 11 features, or else with one of so many segments."""
     rng = random.Random(seed)
-    return [
-        {"value": round(rng.lognormvariate(1, 0.6), 3), "floor": 0.1, "segment": f"site-{rng.randrange(segments)}"}
-        for _ in range(count)
-    ]
+
+    def described() -> dict[str, Any]:
+        if segments:
+            return {"segment": f"site-{rng.randrange(segments)}"}
+        features = {name: f"{name}-{int(values ** rng.random())}" for name, values in CATEGORIES.items()}
+        numbers = {"hour": rng.randrange(24), "width": rng.choice([160, 300, 728]), "view": round(rng.random(), 2)}
+        return {"features": features | numbers}
+
+    return [{"value": round(rng.lognormvariate(1, 0.6), 3), "floor": 0.1} | described() for _ in range(count)]
 
 
 def outcomes(bids: list[Any], rng: random.Random) -> list[dict[str, Any]]:
     return [{"id": bid["id"], "won": bid["price"] >= rng.lognormvariate(0.2, 0.6)} for bid in bids if bid]
 
 
-def train(client: Client, batches: int, segments: int = 1000) -> float:
+def train(client: Client, batches: int, segments: int = 0) -> float:
     """Bid and settle, a batch at a time. Returns the seconds that each auction took."""
-    rng, requests = random.Random(0), [auctions(BATCH, seed, segments) for seed in range(batches)]
+    rng = random.Random(0)
+    bodies = [json.dumps(auctions(BATCH, seed, segments)).encode() for seed in range(batches)]
     started = time.perf_counter()
-    for batch in requests:
-        client.post("/outcomes", outcomes(client.post("/bids", batch), rng))
+    for body in bodies:
+        client.post("/outcomes", outcomes(json.loads(client.send("POST", "/bids", body)), rng))
     return (time.perf_counter() - started) / (batches * BATCH)
 
 
@@ -166,28 +175,28 @@ def rows(quick: bool) -> Iterator[tuple[str, float, str, float]]:
     with tempfile.TemporaryDirectory() as folder, serving(folder) as (_, client):
         train(client, 50)
         single, empty, batched = throughputs(client, *((1, 1) if quick else (3, 3)))
-    yield "HTTP /bid, one request", 1 / single, "an empty JSON route", 1 / empty
+    yield "HTTP /bid, one request with 11 features", 1 / single, "an empty JSON route", 1 / empty
     yield f"HTTP /bids, one auction of {BATCH:,}", 1 / batched, "an empty JSON route", 1 / empty
 
 
 def load() -> None:
     with tempfile.TemporaryDirectory() as folder, serving(folder) as (_, client):
         settled = train(client, 100)
-        single, empty, batched = throughputs(client, 3, 3)
+        single, empty, batched = throughputs(client, 2, 3)
         print(f"/bid: {single:,.0f} a second, {single / empty:.0%} of an empty route's {empty:,.0f}")
         print(f"/bids: {batched:,.0f} auctions a second; with /outcomes, from one Python client: {1 / settled:,.0f}")
         notice = "/loss?id={id}&reason=102&min_to_win=99".format(**client.post("/bid", {"value": 50}))
         print(f"/loss, repeated: {wrk(client, notice, [{}], 3):,.0f} a second")
         time.sleep(3)  # for the snapshot that the batches brought on
         with running("-c", EMPTY_ROUTE) as (_, control):
-            for _ in range(3):
+            for _ in range(2):
                 for name, server in (("/bid", client), ("empty", control)):
-                    taken = 1000 * np.quantile(latencies(server, single / 2, 6), [0.5, 0.99, 0.999])
+                    taken = 1000 * np.quantile(latencies(server, single / 2, 4), [0.5, 0.99, 0.999])
                     print("{:5} at half of /bid's load: p50 {:.2f}, p99 {:.2f}, p99.9 {:.2f} ms".format(name, *taken))
 
 
 def memory() -> None:
-    bodies = [json.dumps(auctions(10_000, seed)).encode() for seed in range(10)]
+    bodies = [json.dumps(auctions(5000, seed)).encode() for seed in range(10)]
     with tempfile.TemporaryDirectory() as folder, serving(folder, "--journal-mb", "200") as (process, client):
         for million in range(1, 11):
             while client.metric("bids_total") < million * 10**6:
@@ -196,7 +205,7 @@ def memory() -> None:
             with suppress(FileNotFoundError):  # a snapshot can be renamed meanwhile
                 disk = sum(path.stat().st_size for path in Path(folder).iterdir())
                 resident = psutil.Process(process.pid).memory_info().rss
-                print(f"{million:2} million bids: {resident / 1e6:.0f} MB of memory, {disk / 1e6:.0f} MB of disk")
+                print(f"{million:2} million bids: {resident / 1e6:.0f} MB resident, {disk / 1e6:.0f} MB of disk")
 
 
 def _until_killed(port: int, seed: int) -> tuple[list[Any], list[Any], list[Any]]:
@@ -228,7 +237,7 @@ def _statuses(client: Client, news: list[Any]) -> list[str]:
 
 
 def kills(count: int = 50, longest: float = 0.8) -> dict[str, float]:
-    """Every count but `acknowledged` should be 0. The journal is small, so that kills also land in snapshots."""
+    """All but `acknowledged` and `resident MB` should be 0. A small journal makes some kills land in snapshots."""
     rng, found = random.Random(0), dict.fromkeys(["acknowledged", "lost", "not settled", "wins astray"], 0.0)
     acknowledged, unsure, held, settled, wins, spend = [], [], [], 0, 0, 0.0
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(4) as threads:
@@ -248,6 +257,8 @@ def kills(count: int = 50, longest: float = 0.8) -> dict[str, float]:
                     break
                 work = [threads.submit(_until_killed, client.port, rng.getrandbits(32)) for _ in range(4)]
                 time.sleep(rng.uniform(0.05, longest))
+                resident = psutil.Process(process.pid).memory_info().rss // 10**6
+                found["resident MB"] = max(found.get("resident MB", 0), resident)
                 process.kill()
                 parts = zip(*(future.result() for future in work), strict=True)
                 acknowledged, unsure, held = ([row for rows in part for row in rows] for part in parts)
@@ -291,8 +302,8 @@ def replay(log: str, tick: float) -> None:
 
 
 def fleet(servers: int = 4) -> None:
-    """After a million outcomes, spread evenly over the segments."""
-    for segments in (20, 1000, 100_000):
+    """After a million outcomes, spread evenly over 1,000 segments, or with 11 features."""
+    for segments, name in (1000, "1,000 segments"), (0, "11 features"):
         with tempfile.TemporaryDirectory() as folder, serving(folder) as (_, client):
             train(client, 1000, segments)
             started = time.perf_counter()
@@ -304,10 +315,10 @@ def fleet(servers: int = 4) -> None:
             merged = time.perf_counter()
             with ThreadPoolExecutor(1) as thread:
                 loading = thread.submit(Client(client.port).send, "PUT", "/model", model)
-                slowest = latencies(client, 1000, 6).max()
+                slowest = latencies(client, 1000, 2).max()
                 loading.result()
         print(
-            f"{segments:,} segments: a model of {len(model) / 1e6:.1f} MB comes in {downloaded - started:.2f} s, "
+            f"{name}: a model of {len(model) / 1e6:.1f} MB comes in {downloaded - started:.2f} s, "
             f"{servers} merge in {merged - downloaded:.1f} s, and loading delays bids by up to {slowest * 1000:.0f} ms"
         )
 

@@ -48,6 +48,7 @@ async def test_without_a_token_pages_and_proxies_are_refused(start):
 )
 def test_an_exposed_server_does_not_start_without_a_good_token(tmp_path, given, cause):
     usual = {"host": "127.0.0.1", "port": 0, "public_url": None, "token": None, "model": None, "keep": 1}
+    usual |= {"salvage": False, "dialects": None}
     with pytest.raises(InputError, match=cause):
         server.serve(tmp_path / "state", **usual | given, settings={"tick": -1})
     assert not (tmp_path / "state").exists()

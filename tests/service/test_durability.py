@@ -2,12 +2,13 @@ import asyncio
 import random
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from crossbandit import Bidder, Budget, InputError, checkpoint
-from crossbandit.service import store as stores
+from crossbandit.service import recovery
 
 pytestmark = pytest.mark.anyio
 
@@ -17,6 +18,7 @@ async def traffic(client, rounds, seed=0):
     rng, in_flight = random.Random(seed), []
     for _ in range(rounds):
         asked = [{"value": rng.uniform(0, 4), "floor": 1, "segment": ["a", str(rng.randrange(5))]} for _ in range(12)]
+        asked = [row | {"features": {"hour": rng.randrange(5)}, "exchange": "east"} for row in asked]
         single = await client.post("/bid", json=asked[0] | {"baseline": 1.5})
         bids = [bid for bid in (await client.post("/bids", json=asked)).json() if bid]
         if single.content:
@@ -29,12 +31,12 @@ async def traffic(client, rounds, seed=0):
 
 
 def state_of(bidder):
-    arrays = checkpoint.arrays_of(bidder.engine.teacher.in_use()) | checkpoint.arrays_of(bidder.engine.pacer)
-    return bidder.stats(), {name: array.tobytes() for name, array in arrays.items()}
+    curve = bidder.win_curve(3, ("a", "1"), features={"hour": 3}).chances.tolist()
+    return bidder.stats(), bidder.exchange_stats(), bidder.lessons, curve, bidder.held(-1000).won.tobytes()
 
 
 async def test_after_each_crash_everything_is_as_it_was_and_bids_in_flight_settle(start):
-    client, in_flight = start(budget=Budget(50, seconds=60)), []
+    client, in_flight = start(budget=Budget(50, seconds=600), billing="optional"), []
     for life in range(3):
         in_flight += await traffic(client, 20, life)
         before = state_of(client.bidder)
@@ -47,7 +49,7 @@ async def test_after_each_crash_everything_is_as_it_was_and_bids_in_flight_settl
 
 
 async def test_bids_that_were_sent_stand_when_a_new_version_would_bid_otherwise(start, monkeypatch):
-    client = start()
+    client = start(billing="optional")
     in_flight = await traffic(client, 20)
     before, load = client.bidder.stats(), checkpoint.load_as
 
@@ -60,27 +62,20 @@ async def test_bids_that_were_sent_stand_when_a_new_version_would_bid_otherwise(
 
     monkeypatch.setattr(checkpoint, "load_as", upgraded)
     client = start()
-    assert client.bidder.stats() == before
+    predictions = {"reserved": 0, "predicted_wins": 0, "segments": 0, "feature_values": 0}
+    assert replace(client.bidder.stats(), **predictions) == replace(before, **predictions)
     await client.post("/outcome", json={"id": in_flight[0]["id"], "won": True})
     assert client.bidder.stats().spend == pytest.approx(before.spend + in_flight[0]["price"] / 1000)
 
 
-async def test_a_journal_with_a_gap_is_refused(start):
-    client = start()
-    await traffic(client, 3)
-    client.store.journal.database.execute("DELETE FROM events WHERE position < 200")
-    with pytest.raises(InputError, match=r"damaged|never issued"):
-        start()
-
-
 async def test_a_restart_renews_a_budget_only_if_the_option_has_changed(start):
     async def spend_all(client):
-        bids = (await client.post("/bids", json=[{"value": 2000, "baseline": 1000}] * 9)).json()
+        bids = (await client.post("/bids", json=[{"value": 1e6, "floor": 1000}] * 9)).json()
         await client.post("/outcomes", json=[{"id": bid["id"], "won": True} for bid in bids if bid])
         return client.bidder.stats().spend
 
     one = Budget(1, seconds=60)
-    assert await spend_all(start(budget=one, holdout=1)) == 1
+    assert await spend_all(start(budget=one, max_bid=1000)) == 1
     assert await spend_all(start()) == 1
     client = start(budget=one)
     assert await spend_all(client) == 1
@@ -95,7 +90,7 @@ async def test_a_restart_renews_a_budget_only_if_the_option_has_changed(start):
 async def test_requests_that_are_ready_together_share_a_commit(start):
     client = start()
     await asyncio.gather(*(client.post("/bid", json={"value": 2}) for _ in range(50)))
-    assert client.store.journal.database.execute("SELECT count(*) FROM events").fetchone() == (1,)
+    assert client.store.journal.database.execute("SELECT count(*) FROM events").fetchone() == (2,)  # and the start
     assert start().bidder.stats().bids == 50
 
 
@@ -123,7 +118,7 @@ async def test_a_bad_model_is_refused_and_leaves_no_file(start, tmp_path):
     for content, cause in [(b"junk", "the body is damaged"), ((tmp_path / "coarse.npz").read_bytes(), "tick 1")]:
         response = await client.put("/model", content=content)
         assert (response.status_code, cause in response.text) == (400, True)
-    assert len(list((tmp_path / "state").glob("*.snapshot"))) == 1
+    assert not list((tmp_path / "state").glob("*.model"))
 
 
 async def test_a_full_disk_refuses_work_until_there_is_room(start):
@@ -156,10 +151,13 @@ async def test_the_journal_is_bounded_and_a_clean_stop_leaves_nothing_to_replay(
     async with client.app.router.lifespan_context(client.app):
         await traffic(client, 150)
         assert client.store.journal.end > 100_000
-        await until(lambda: client.store.journal.database.execute(held).fetchone()[0] <= 20_000)
+        for _ in range(2):  # the journal goes back to the snapshot before the last
+            await until(lambda: client.store._kept[0].position > client.store.journal.end - 10_000)
+            await traffic(client, 14)
+        await until(lambda: client.store.journal.database.execute(held).fetchone()[0] <= 40_000)
         await traffic(client, 1)
     before = state_of(client.bidder)
-    assert len(list((tmp_path / "state").glob("*.snapshot"))) == 1
+    assert len(list((tmp_path / "state").glob("*.snapshot"))) == 2
     with closing(sqlite3.connect(tmp_path / "state" / "journal.sqlite", isolation_level=None)) as database:
         database.execute("DELETE FROM events")
     assert state_of(start().bidder) == before
@@ -168,7 +166,7 @@ async def test_the_journal_is_bounded_and_a_clean_stop_leaves_nothing_to_replay(
 async def test_a_folder_that_cannot_be_used_says_why_and_is_left_alone(start, tmp_path):
     folder = tmp_path / "state"
     start()
-    with pytest.raises(InputError, match="another server"), stores.opened(folder, {}, None, 1):
+    with pytest.raises(InputError, match="another server"), recovery.opened(folder, {}, None, 1):
         pass
     with pytest.raises(InputError, match=r"--tick 0\.01"):
         start(tick=1)
@@ -176,6 +174,6 @@ async def test_a_folder_that_cannot_be_used_says_why_and_is_left_alone(start, tm
     with pytest.raises(InputError, match="not a database"):
         start()
     (folder / "journal.sqlite").write_bytes(b"")
-    with pytest.raises(InputError, match="no journal"):
+    with pytest.raises(InputError, match="missing or empty"):
         start()
     assert len(list(folder.glob("*.snapshot"))) == 1

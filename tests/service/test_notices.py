@@ -1,10 +1,13 @@
+import re
 from urllib.parse import quote
 
 import pytest
 
+from crossbandit import InputError
 from crossbandit.service import openrtb
 
 pytestmark = pytest.mark.anyio
+read = openrtb.Dialects().read
 
 
 async def bid_of(client, price):
@@ -21,7 +24,7 @@ async def notify(client, url, method="GET", **macros):
 
 
 def last_heard(client):
-    *_, event = client.store.journal.events()
+    *_, event = client.store.journal.latest(1)
     return event.won, event.minimum
 
 
@@ -45,10 +48,51 @@ async def test_the_first_price_example_of_the_specification(start, method):
 
 def test_only_reasons_about_price_are_losses():
     reasons = [*range(11), *range(100, 105), *range(200, 216), 500, 1000]
-    said = {reason: openrtb.read("loss", {"reason": str(reason)}).won for reason in reasons}
+    said = {reason: read("loss", f"reason={reason}").won for reason in reasons}
     assert said == dict.fromkeys(reasons) | {0: True, 100: False, 101: False, 102: False}
-    assert openrtb.read("loss", {"reason": "103", "min_to_win": "2"}).minimum is None
-    assert openrtb.read("loss", {"reason": "${AUCTION_LOSS}"}).won is False
+    assert read("loss", "reason=104&min_to_win=2").minimum is None
+    assert read("loss", "reason=${AUCTION_LOSS}").won is False
+
+
+async def test_a_loss_to_a_deal_counts_only_with_a_minimum_that_explains_it(start):
+    client = start(holdout=1)
+    for minimum, heard in [(3, (False, 3)), ("", (None, None)), (1, (None, None))]:
+        await notify(client, (await bid_of(client, 2.0))["lurl"], LOSS=103, MIN_TO_WIN=minimum)
+        assert last_heard(client) == heard
+
+
+async def test_each_exchange_gets_its_own_macro_and_unexpanded_ones_are_counted(start):
+    client = start(macros=["AUCTION_MINIMUM_BID_TO_WIN", "east=${MIN_BID_TO_WIN}"])
+    asked = [{"value": 2, "urls": True, "exchange": name} for name in ("east", "west")]
+    east, west = (await client.post("/bids", json=asked)).json()
+    assert east["lurl"].endswith("=${MIN_BID_TO_WIN}")
+    assert west["nurl"].endswith("=${AUCTION_MINIMUM_BID_TO_WIN}")
+    await notify(client, east["lurl"], LOSS=102)
+    await notify(client, west["burl"], PRICE=0.01)
+    counted = re.findall(r'cause="(\w+)"} [^0]', (await client.get("/metrics")).text)
+    assert counted == ["unexpanded_min_to_win"]
+    with pytest.raises(InputError, match="min-to-win-macro"):
+        openrtb.Dialects(["east="])
+
+
+@pytest.mark.parametrize("ampersand", ["&amp;", "&amp;amp;", "&amp%3B"])
+async def test_an_escaped_query_is_read_and_counted_and_its_test_render_books_nothing(start, ampersand):
+    client = start(holdout=1)
+    url = (await bid_of(client, 2.0))["burl"].replace("&", ampersand)
+    assert await notify(client, url, PRICE="AUDIT") == "ignored"
+    assert client.bidder.stats().spend == 0
+    await notify(client, url, PRICE=1.5)
+    assert client.bidder.stats().spend == 0.0015
+    assert '{cause="escaped_query"} 2.0' in (await client.get("/metrics")).text
+
+
+@pytest.mark.parametrize(("multiplier", "impressions"), [(14.2, 14.2), (0.5, 0.5), ("", 1), (1e9, 1000)])
+async def test_an_out_of_home_bill_is_for_its_multiplier_up_to_a_limit(start, multiplier, impressions):
+    client = start(holdout=1)
+    by_notice, relayed = await bid_of(client, 2.0), await bid_of(client, 2.0)
+    await notify(client, by_notice["burl"], PRICE=2, MULTIPLIER=multiplier)
+    await client.post("/outcome", json={"id": relayed["id"], "won": True, "price": 2, "multiplier": multiplier or None})
+    assert start().bidder.stats().spend == pytest.approx(2 * 0.002 * impressions)
 
 
 @pytest.mark.parametrize(

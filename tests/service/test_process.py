@@ -9,17 +9,17 @@ import pytest
 
 from crossbandit.auctions.markets import market
 from crossbandit.experiments.replays import replay
-from crossbandit.service.journal import Journal
+from crossbandit.service.journal import Reader
 
 
 def test_kills_lose_no_acknowledged_outcome_and_count_none_twice(benchmark):
     found = benchmark.kills(3, longest=0.6)
-    assert found.pop("acknowledged") > 0
+    assert min(found.pop("acknowledged"), found.pop("resident MB")) > 0
     assert set(found.values()) == {0}, found
 
 
 def test_an_exchange_with_late_and_repeated_notices_earns_what_a_replay_does(benchmark, tmp_path):
-    log = market("smooth", 5000)
+    log = market("smooth", 3000)
     direct = replay(log, ["auto"], tick=1, delay=100)
     with benchmark.serving(tmp_path, "--tick", "1", "--public-url", "http://localhost") as (_, client):
         surplus = benchmark.exchange(client, log["value"].tolist(), log["price"].tolist(), tells_minimum=True)
@@ -42,6 +42,6 @@ def test_a_server_with_a_token_keeps_its_secrets_and_stops_cleanly(benchmark, tm
             assert not path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO), path
         process.terminate()
         assert process.communicate(timeout=30)[1] == ""
-    journal = Journal(tmp_path / "state", write=False)
-    assert journal.snapshot.position == journal.end > 0
+    journal = Reader(tmp_path / "state")
+    assert journal.snapshots[0].position == journal.end > 0
     journal.close()

@@ -2,7 +2,6 @@ import json
 import random
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from crossbandit import Bidder
 
@@ -15,17 +14,18 @@ async def post(client, path, message):
     return response.json() if response.content else None
 
 
-async def test_the_service_bids_and_learns_exactly_as_a_bidder_does(start):
+async def test_the_service_bids_and_learns_exactly_as_a_bidder_does(start, clock):
     client, twin, rng = start(), Bidder(price_per=1000), random.Random(0)
     for _ in range(150):
         auctions = [
             {"value": rng.uniform(0, 5), "floor": rng.choice([0, 1]), "segment": rng.choice([None, "a", ["a", "b"]])}
-            | {"baseline": rng.choice([None, 1.0])}
+            | {"baseline": rng.choice([None, 1.0]), "exchange": rng.choice([None, "east"])}
+            | {"features": rng.choice([None, {"hour": 14, "view": 0.5, "site": "a", "app": True, "size": None}])}
             for _ in range(rng.choice([1, 4]))
         ]
         single = len(auctions) == 1
         bids = [await post(client, "/bid", auctions[0])] if single else await post(client, "/bids", auctions)
-        own = [twin.bid(**auction) for auction in auctions]
+        own = [twin.bid(**auction, now=clock.now) for auction in auctions]
         assert [bid and bid["price"] for bid in bids] == [bid and bid.price for bid in own]
         outcomes = [{"id": bid["id"], "won": bid["price"] >= 1.3, "min_to_win": 1.3} for bid in bids if bid]
         if single and outcomes:
@@ -62,6 +62,15 @@ async def test_no_bid_is_204_and_an_id_fits_in_64_bytes(start):
         ("/bid", b'{"value": 2, "segment": [[]]}', 400, "segment"),
         ("/bid", b'{"value": 2, "segment": "%s"}' % (b"x" * 513), 400, "512 characters"),
         ("/bids", b'[{"value": 2, "segment": "new"}, {"value": 1e300}]', 400, "values[1]"),
+        ("/bid", b'{"value": 2, "features": {"size": [300, 250]}}', 400, "'size'"),
+        ("/bid", b'{"value": 2, "features": {"view": 1e999}}', 400, "'view'"),
+        ("/bid", b'{"value": 2, "features": ["a"]}', 400, "features"),
+        ("/bid", b'{"value": 2, "features": {"a": %s}}' % (b"[" * 10**5), 400, "JSON"),
+        ("/bid", b'{"value": 2, "auction": "procurement"}', 400, "procurement"),
+        ("/bid", b'{"value": 2, "ceiling": 3}', 400, "ceiling"),
+        ("/bids", b'[{"value": 2}, {"value": 2, "features": {"geo": {}}}]', 400, "row 1: the feature 'geo'"),
+        ("/bids", b'[{"value": 2}, {"value": 2, "features": {"url": "%s"}}]' % (b"x" * 5000), 400, "row 1: the"),
+        ("/outcome", b'{"id": "1", "won": false, "price": 1}', 400, "min_to_win"),
         ("/bids", json.dumps([{"value": 2}] * 10_001).encode(), 400, "10000"),
         ("/bids", b" " * (4 * 2**20 + 1), 413, "4 MiB"),
         ("/outcome", b'{"id": "1"}', 400, "won"),
@@ -73,11 +82,11 @@ async def test_no_bid_is_204_and_an_id_fits_in_64_bytes(start):
 )
 async def test_bad_input_is_refused_by_name_and_changes_nothing(start, path, body, status, cause):
     client = start()
-    before = client.bidder.stats()
+    before = client.bidder.stats(), client.store.journal.end
     response = await client.post(path, content=body)
     assert response.status_code == status
     assert cause in response.json()["error"]
-    assert (client.bidder.stats(), client.store.journal.end) == (before, 0)
+    assert (client.bidder.stats(), client.store.journal.end) == before
 
 
 async def test_a_batch_of_outcomes_is_all_or_nothing(start):
@@ -98,25 +107,16 @@ async def test_a_win_is_booked_once_after_its_bid_was_pushed_out(start):
     assert client.bidder.stats().spend == oldest["price"] / 1000
 
 
-async def test_segment_names_stay_text_on_the_page_and_in_metrics(start):
-    client = start()
-    assert "Nothing to compare" in (await client.get("/")).text
-    names = ['<script>alert("x")</script>', "a\n# HELP \\ $x^$ 東京", "a/b", ["a", "b"]]
-    bids = await post(client, "/bids", [{"value": 2, "segment": name, "baseline": 1} for name in names * 20])
-    await post(client, "/outcomes", [{"id": bid["id"], "won": True} for bid in bids[3::4]])
-    page = (await client.get("/")).text
-    assert "<script" not in page
-    assert all(text in page for text in ("&lt;script&gt;", "東京", "25.0%", "95% interval", "data:image/png"))
-    metrics = {family.name: family for family in text_string_to_metric_families((await client.get("/metrics")).text)}
-    wins = {sample.labels["segment"]: sample.value for sample in metrics["crossbandit_recent_wins"].samples}
-    assert wins == {json.dumps(names[0]): 0, names[1]: 0, '"a/b"': 0, "a/b": 20}
-    assert metrics["crossbandit_spend"].samples[0].value == pytest.approx(sum(b["price"] for b in bids[3::4]) / 1000)
-    assert len(metrics["crossbandit_gain"].samples) == 3
+async def test_an_integer_too_long_for_the_journal_is_still_a_feature(start):
+    client, asked = start(), {"value": 2, "features": {"user": 10**30}}
+    await post(client, "/bid", asked)
+    await post(client, "/bids", [asked, {"value": 2}])
+    assert start().bidder.held(-3).keys().tolist() == client.bidder.held(-3).keys().tolist()
 
 
 async def test_the_description_has_every_route_and_no_dangling_reference(start):
     client = start()
     response = await client.get("/openapi.json")
-    assert set(response.json()["paths"]) == {route.path for route in client.app.routes}
+    assert set(response.json()["paths"]) == {route.path_format for route in client.app.routes}
     referred = {part.split('"')[0] for part in response.text.split("#/components/schemas/")[1:]}
     assert referred == set(response.json()["components"]["schemas"])

@@ -18,6 +18,9 @@ def export(
     with needs_extra("service"):
         from crossbandit.service import exporting
 
-    rows, columns = exporting.export(state, output)
-    segments = shlex.join(word for column in columns for word in ("--segment", column))
-    print(f"Exported {rows:,} bids." + (f" Fit them with {segments}." if columns else ""), file=sys.stderr)
+    exported = exporting.export(state, output)
+    words = ["crossbandit", "fit", str(output or "LOG"), "--tick", f"{exported.settings['tick']:.12g}"]
+    words += ["--auction", auction] if (auction := exported.settings["auction"]) != "first-price" else []
+    for option, columns in ("--segment", exported.segments), ("--feature", exported.features):
+        words += [word for column in columns for word in (option, column)]
+    print(f"Exported {exported.rows:,} bids. Fit them with: {shlex.join(words)} -o bidder.npz", file=sys.stderr)

@@ -1,50 +1,114 @@
 """The status page of `crossbandit serve`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from heapq import nlargest
 
+import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from crossbandit.auctions.bidder import Bidder
 from crossbandit.auctions.live.stats import Gain
 from crossbandit.reports import page
-from crossbandit.reports.recent_bids import RECENT, RecentBids, recent_bids
+from crossbandit.reports.recent_bids import RecentBids, Request, Traffic
 from crossbandit.reports.style import panels
 
 _CURVES = 5
+_CAMPAIGNS = 100  # rows: /campaigns has them all
+_NAME_LENGTH = 80
+_NONE = "–"
 
 
-def render(bidder: Bidder, statuses: Mapping[str, int], oddities: Mapping[str, int], fault: str | None) -> str:
-    recent = recent_bids(bidder)
+def render(bidder: Bidder, recent: RecentBids, counts: Mapping[str, int], fault: str | None) -> str:
+    """`counts` are of what has arrived since the server started, and `fault` is why it refuses work, if it does."""
     state = f"Refusing work, because the journal cannot be written: {fault}." if fault else "Taking work."
-    counts = [[name.replace("_", " "), f"{count:,}"] for name, count in {**statuses, **oddities}.items()]
+    rows = [[name, f"{count:,}"] for name, count in counts.items()]
     sections = [
         _totals(bidder, state),
+        *_campaigns(bidder),
+        *_exchanges(bidder),
         page.Section("Against the baseline", [_comparison(bidder.stats().gain)]),
-        *(_learned(bidder, recent) if recent.values else []),
-        page.Section("Outcomes and notices since the server started", table=[["Kind", "Count"], *counts]),
+        *_learned(bidder, recent),
+        page.Section("Since the server started", [] if rows else ["No outcomes yet."], rows and [["", "Count"], *rows]),
     ]
     return page.render("crossbandit status", sections)
 
 
 def _totals(bidder: Bidder, state: str) -> page.Section:
-    stats = bidder.stats()
+    stats, settings = bidder.stats(), bidder.settings
     totals = {
         "Auctions": f"{stats.auctions:,}",
         "Bids": f"{stats.bids:,}",
         "Wins": f"{stats.wins:,}",
-        "Win rate": f"{stats.wins / stats.bids:.1%}" if stats.bids else "–",
-        "Spend": _money(stats.spend),
+        "Win rate": _percent(stats.wins, stats.bids),
+        "Revenue" if _sells(bidder) else "Spend": _money(stats.spend),
         "Surplus": _money(stats.surplus),
         "Pending": f"{stats.pending:,}",
         "Reserved": _money(stats.reserved),
     }
-    notes = [f"{state} The strategy is {bidder.kind}. One win costs its price ÷ {bidder.settings['price_per']:,g}."]
+    notes = [f"{state} Auctions are {settings['auction']}, and the strategy is {bidder.kind}."]
+    if settings["price_per"] != 1:
+        notes[0] += f" One win costs its price ÷ {settings['price_per']:,g}."
     if stats.budget_left is not None:
-        notes.append(f"The budget has {_money(stats.budget_left)} left.")
+        notes.append(f"The budget has {_money(stats.budget_left)} left, and paces values by {stats.multiplier:.2f}.")
+    if stats.predicted_wins:
+        notes.append(f"The model predicted {stats.predicted_wins:,.0f} wins where there were {stats.actual_wins:,.0f}.")
+    if stats.under_tick:
+        notes.append(f"In {stats.under_tick:,} auctions the tick was too coarse to allow a bid: see --tick.")
     if stats.expired or stats.pushed_out:
         notes.append(f"With no outcome, {stats.expired:,} bids expired and {stats.pushed_out:,} were pushed out.")
     return page.Section("Totals", notes, [list(totals), list(totals.values())])
+
+
+def _campaigns(bidder: Bidder) -> Iterator[page.Section]:
+    campaigns = bidder.campaign_stats()
+    rows = [
+        [
+            name,
+            _money(stats.budget.amount) if stats.budget else "no limit",
+            *map(_money, (stats.budget_left, stats.spend, stats.reserved, stats.surplus)),
+            f"{stats.bids:,}",
+            _percent(stats.wins, stats.bids),
+            f"{stats.multiplier:.2f}",
+        ]
+        for name, stats in nlargest(_CAMPAIGNS, campaigns.items(), key=lambda pair: pair[1].spend)
+    ]
+    if rows:
+        about = "Budget and Left are for the present period. Pacing is the fraction of each value that is bid on."
+        cut = [f"These are the {len(rows)} of {len(campaigns):,} that have spent most."] * (len(rows) < len(campaigns))
+        header = ["Campaign", "Budget", "Left", "Total spend", "Reserved", "Surplus", "Bids", "Win rate", "Pacing"]
+        yield page.Section("Campaigns", [about, *cut], [header, *rows])
+
+
+def _exchanges(bidder: Bidder) -> Iterator[page.Section]:
+    rows = [
+        [
+            name or "(unnamed)",
+            f"{stats.bids:,}",
+            _percent(stats.wins, stats.bids),
+            _percent(stats.actual_wins, stats.predicted_wins),
+            _money(stats.spend),
+            "silent" if stats.silent else "reported",
+            f"{stats.win_delay:,.1f} s",
+            f"{stats.billed_share:.0%}" if stats.bills else "no bills",
+            "lose" if stats.ties_lose else "win",
+        ]
+        for name, stats in bidder.exchange_stats().items()
+        if stats.bids
+    ]
+    if rows:
+        header = [
+            "Exchange",
+            "Bids",
+            "Win rate",
+            "Actual ÷ predicted",
+            "Spend",
+            "Losses",
+            "Win delay",
+            "Billed",
+            "Ties",
+        ]
+        yield page.Section("Exchanges", ["The last four columns are learned from notices."], [header, *rows])
 
 
 def _comparison(gain: Gain | None) -> str:
@@ -59,35 +123,60 @@ def _comparison(gain: Gain | None) -> str:
     )
 
 
-def _learned(bidder: Bidder, recent: RecentBids) -> list[page.Section]:
-    rows = [
-        [f"{rank}. {row.name or '(none)'}", f"{row.bids:,}", f"{row.wins / row.bids:.1%}", _money(row.median_value)]
-        for rank, row in enumerate(recent.segments, 1)
-    ]
-    about = "Left: the whole market, at three recent values. Right: the busiest segments below, at their median value."
-    return [
-        page.Section("Learned curves", [about], figures=[curves(bidder, recent)]),
-        page.Section(
-            "Busiest segments", [f"In the last {RECENT:,} bids."], [["Segment", "Bids", "Won", "Median value"], *rows]
-        ),
-    ]
+def _learned(bidder: Bidder, recent: RecentBids) -> Iterator[page.Section]:
+    if not recent.requests:
+        return
+    has_segments = any(segment.name for segment in recent.segments)
+    tables = {"Feature value": recent.features, "Segment": recent.segments if has_segments else []}
+    tables = {kind: busiest for kind, busiest in tables.items() if busiest}
+    about = "The learned probability of winning, for recent requests of low, median and high value"
+    about += ", and for a typical request from each of the first rows below." if tables else "."
+    yield page.Section("Bid landscape", [about], figures=[_curves(bidder, recent, tables)])
+    for kind, busiest in tables.items():
+        rows = [
+            [f"{rank}. {_short(row.name)}", f"{row.bids:,}", _percent(row.wins, row.bids), _money(row.typical.value)]
+            for rank, row in enumerate(busiest, 1)
+        ]
+        about = f"In the last {len(recent.requests):,} bids, some of which may still win."
+        yield page.Section(f"Busiest {kind.lower()}s", [about], [[kind, "Bids", "Won", "Median value"], *rows])
 
 
-def curves(bidder: Bidder, recent: RecentBids) -> Figure:
+def _curves(bidder: Bidder, recent: RecentBids, tables: Mapping[str, list[Traffic]]) -> Figure:
     unit = "CPM" if bidder.settings["price_per"] == 1000 else "the unit of values"
-    figure, (by_value, by_segment) = panels(*[(f"Bid ({unit})", "Chance of winning")] * 2)
+    figure, row = panels(*[(f"Bid ({unit})", "Win probability")] * (1 + len(tables)))
     # These coincide where price does not depend on value, so the longest is drawn first, and thinnest.
-    for rank, value in enumerate(sorted(set(recent.values), reverse=True)):
-        by_value.plot(*bidder.win_curve(value), linewidth=1.5 + rank, label=f"value {_money(value)}")
+    for rank, quantile in enumerate((0.9, 0.5, 0.1)):
+        request = recent.requests[int(quantile * len(recent.requests))]
+        row[0].plot(*_curve(bidder, request), linewidth=1.5 + rank, label=f"value {_money(request.value)}")
     # By number: Matplotlib would read a name as markup, and may have no glyphs for it.
-    for rank, segment in enumerate(recent.segments[:_CURVES], 1):
-        by_segment.plot(*bidder.win_curve(segment.median_value, segment.path), label=f"segment {rank}")
-    for axes in (by_value, by_segment):
-        axes.set(xlim=(0, None), ylim=(0, 1.02))
+    for axes, (kind, busiest) in zip(row[1:], tables.items(), strict=True):
+        for rank, traffic in enumerate(busiest[:_CURVES], 1):
+            axes.plot(*_curve(bidder, traffic.typical), label=f"{kind.lower()} {rank}")
+    for axes in row:
+        axes.set(xlim=(None if _sells(bidder) else 0, None), ylim=(0, 1.02))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         axes.legend()
     return figure
 
 
-def _money(amount: float) -> str:
-    return f"{amount:,.2f}" if abs(amount) >= 1 else f"{amount:.3g}"
+def _curve(bidder: Bidder, request: Request) -> tuple[np.ndarray, np.ndarray]:
+    limit = {"ceiling": request.ceiling} if _sells(bidder) else {"floor": request.floor}
+    return bidder.win_curve(
+        request.value, request.segment, features=request.features, exchange=request.exchange, **limit
+    )
+
+
+def _sells(bidder: Bidder) -> bool:
+    return bool(bidder.settings["auction"] == "procurement")
+
+
+def _short(name: str) -> str:
+    return name[:_NAME_LENGTH] + "…" * (len(name) > _NAME_LENGTH) or "(none)"
+
+
+def _percent(part: float, whole: float) -> str:
+    return f"{part / whole:.1%}" if whole else _NONE
+
+
+def _money(amount: float | None) -> str:
+    return _NONE if amount is None else f"{amount:,.2f}" if abs(amount) >= 1 else f"{amount:.3g}"

@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
+from time import perf_counter
 from typing import Any
-from urllib.parse import parse_qsl
 
 import msgspec
 from starlette.applications import Starlette
@@ -15,8 +15,8 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from crossbandit.errors import InputError
-from crossbandit.service import access
-from crossbandit.service.desk import Desk
+from crossbandit.service import access, latency
+from crossbandit.service.handlers import Handlers
 from crossbandit.service.ids import UnknownId
 from crossbandit.service.messages import MOST_BYTES, MOST_MODEL_BYTES, Refusal
 from crossbandit.service.openapi import BYTES, JSON, Operation
@@ -25,6 +25,7 @@ from crossbandit.service.store import Unavailable
 
 Responder = Callable[[Scope, Receive], Awaitable[Response]]
 _encode = msgspec.json.Encoder().encode
+_CLIENT_CLOSED = 499  # as nginx counts it
 _NOT_STORED = {"cache-control": "no-store"}
 _INERT = _NOT_STORED | {
     "content-security-policy": "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'",
@@ -32,14 +33,16 @@ _INERT = _NOT_STORED | {
 }
 
 
-def application(desk: Desk, token: bytes | None) -> Starlette:
+def application(handlers: Handlers, token: bytes | None) -> Starlette:
     @asynccontextmanager
     async def lifespan(_: Starlette) -> AsyncIterator[None]:
-        upkeep = asyncio.create_task(desk.store.tend_journal()), asyncio.create_task(desk.store.tend_snapshots())
+        store = handlers.store
+        work = store.tend_journal(), store.tend_snapshots(), latency.watch_loop(handlers.loop_lag)
+        upkeep = list(map(asyncio.create_task, work))
         yield
         for task in upkeep:
             task.cancel()
-        await desk.store.finish()
+        await store.finish()
 
     async def refuse(_: Request, error: Exception) -> Response:
         headers: Mapping[str, str] | None = None
@@ -49,14 +52,17 @@ def application(desk: Desk, token: bytes | None) -> Starlette:
             status, cause, headers = 503, str(error), {"retry-after": "1"}
         else:
             status, cause = 404 if isinstance(error, UnknownId) else 400, str(error)
-        desk.refusals[status] += 1
+        handlers.refusals[status] += 1
         return Response(_encode(Refusal(cause[:1000])), status, headers, JSON)
 
     by_path: dict[str, list[Operation]] = {}
-    for operation in operations(desk):
+    for operation in operations(handlers):
         by_path.setdefault(operation.path, []).append(operation)
     app = Starlette(
-        routes=[Route(path, _Endpoint(group, token)) for path, group in by_path.items()],
+        routes=[
+            Route(path.replace("}", ":path}"), _Endpoint(group, token, handlers.latencies[path]))
+            for path, group in by_path.items()
+        ],
         exception_handlers=dict.fromkeys([HTTPException, InputError, Unavailable], refuse),
         lifespan=lifespan,
     )
@@ -67,14 +73,15 @@ def application(desk: Desk, token: bytes | None) -> Starlette:
 class _Endpoint:
     """The operations of one path."""
 
-    def __init__(self, group: list[Operation], token: bytes | None) -> None:
-        self.token, self.needs_token = token, group[0].needs_token
+    def __init__(self, group: list[Operation], token: bytes | None, latencies: latency.Histogram) -> None:
+        self.token, self.needs_token, self.latencies = token, group[0].needs_token, latencies
         self.responders = {operation.method: _responder(operation) for operation in group}
         # Link checkers send HEAD, which must not count as a notice.
         if "GET" in self.responders and not group[0].macros:
             self.responders["HEAD"] = self.responders["GET"]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = perf_counter()
         if self.needs_token:
             access.check(scope["headers"], self.token)
         if scope["method"] not in self.responders:
@@ -82,33 +89,53 @@ class _Endpoint:
             raise HTTPException(405, f"{scope['path']} takes {allowed}, not {scope['method']}", {"allow": allowed})
         response = await self.responders[scope["method"]](scope, receive)
         await response(scope, receive, send)
+        self.latencies.add(perf_counter() - started)
 
 
 def _responder(operation: Operation) -> Responder:
     handler, takes, gives = operation.handler, operation.takes, operation.gives
-    decode = msgspec.json.Decoder(Any if takes in (None, BYTES) else takes).decode
+    # With the hook, a feature of 1e999 is infinite, and so reaches the bidder, whose refusal names it.
+    decode = msgspec.json.Decoder(Any if takes in (None, BYTES) else takes, float_hook=float).decode
 
     async def notice(scope: Scope, _: Receive) -> Response:
-        status = await handler(dict(parse_qsl(scope["query_string"].decode("latin-1"))))
+        status = await handler(scope["query_string"].decode("latin-1"))
         # An exchange may show the body of the reply to a win notice as the ad, so there is none.
         return Response(None, 204, _NOT_STORED | {"crossbandit-status": status})
 
     async def call(scope: Scope, receive: Receive) -> Response:
         if takes is None:
-            answer = await handler()
+            answer = await (_while_wanted(handler(), receive) if operation.slow else handler(**scope["path_params"]))
         elif takes is BYTES:
             answer = await handler(await _body(receive, MOST_MODEL_BYTES))
         else:
             try:
                 message = decode(await _body(receive, MOST_BYTES))
-            except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
                 raise InputError(f"the body is not the JSON that {operation.path} takes: {error}") from None
-            answer = await handler(message)
+            answer = await handler(message, **scope["path_params"])
         if isinstance(gives, str):
             return Response(answer, 200, _INERT, gives)
         return Response(None, 204) if answer is None else Response(_encode(answer), 200, None, JSON)
 
     return notice if operation.macros else call
+
+
+async def _while_wanted(work: Awaitable[Any], receive: Receive) -> Any:
+    """Do `work`, but give it up if the client goes."""
+
+    async def watch() -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+
+    working, watching = asyncio.ensure_future(work), asyncio.create_task(watch())
+    try:
+        await asyncio.wait([working, watching], return_when=asyncio.FIRST_COMPLETED)
+        if not working.done():
+            raise HTTPException(_CLIENT_CLOSED, "the client closed the connection")
+        return working.result()
+    finally:
+        working.cancel()
+        watching.cancel()
 
 
 async def _body(receive: Receive, limit: int) -> bytearray:

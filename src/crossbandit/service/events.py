@@ -1,14 +1,28 @@
 """What the journal holds: each call that changed the bidder, with its time and the prices that it gave.
 
-These are stored by position, so a field may only ever be added at the end, with a default.
+A live request and a recovery make a call through the same `apply`, so they cannot differ. Events are stored by
+position, so a field may only ever be added at the end, with a default.
 """
 
+from collections.abc import Iterator
+from itertools import repeat
+from typing import Any
+
+import msgspec
+import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
+
+from crossbandit.auctions.bidder import Bidder
+from crossbandit.auctions.bids import Bid, Bids
+from crossbandit.auctions.features.requests import plain
+from crossbandit.auctions.live.pacing import Budget
 
 Segment = str | tuple[str, ...] | None
+Features = dict[str, Any] | None
 
 
-class Offered(Struct, tag=0, array_like=True, gc=False):
+class Priced(Struct, tag=0, array_like=True, omit_defaults=True, gc=False):
     """An auction. Where there was no bid, the id and the price are 0."""
 
     now: float
@@ -18,19 +32,69 @@ class Offered(Struct, tag=0, array_like=True, gc=False):
     baseline: float | None
     id: int
     price: float
+    features: Features = None
+    exchange: str | None = None
+    campaign: str | None = None
+    auction: str | None = None
+    ceiling: float | None = None
+    auction_id: str | None = None
+    held_out: bool | None = None  # whether the baseline was bid, if there was one
+
+    def apply(self, bidder: Bidder, sent: float | None = None) -> Bid | None:
+        return bidder.bid(
+            self.value,
+            self.floor,
+            self.segment,
+            self.baseline,
+            self.now,
+            sent,
+            self.features,
+            self.exchange,
+            self.campaign,
+            self.auction,
+            self.ceiling,
+        )
 
 
-class OfferedMany(Struct, tag=1, array_like=True, gc=False):
+class PricedMany(Struct, tag=1, array_like=True, omit_defaults=True, gc=False):
+    """The same in columns. One that no row filled is None."""
+
     now: float
     values: list[float]
     floors: list[float]
-    segments: list[Segment]
-    baselines: list[float | None]
+    segments: list[Segment] | None
+    baselines: list[float | None] | None
     ids: list[int]
     prices: list[float]
+    features: list[Features] | None = None
+    exchanges: list[str | None] | None = None
+    campaigns: list[str | None] | None = None
+    auctions: list[str | None] | None = None
+    ceilings: list[float | None] | None = None
+    auction_ids: list[str | None] | None = None
+    held_out: list[bool] | None = None
+
+    def apply(self, bidder: Bidder, sent: list[float] | None = None) -> Bids:
+        return bidder.bid_many(
+            self.values,
+            self.floors,
+            self.segments,
+            features=self.features,
+            baselines=np.array(self.baselines, float) if self.baselines else None,
+            sent=sent,
+            now=self.now,
+            exchange=self.exchanges,
+            campaign=self.campaigns,
+            auction=self.auctions,
+            ceilings=[ceiling or 0.0 for ceiling in self.ceilings] if self.ceilings else None,
+        )
+
+    def rows(self) -> Iterator[Priced]:
+        _, values, *others = msgspec.structs.astuple(self)
+        return map(Priced, repeat(self.now), values, *(column or repeat(None) for column in others))
 
 
-class Heard(Struct, tag=2, array_like=True, gc=False):
+class Observed(Struct, tag=2, array_like=True, gc=False):
     """The outcome of the bid with this id and price."""
 
     now: float
@@ -39,19 +103,35 @@ class Heard(Struct, tag=2, array_like=True, gc=False):
     won: bool | None
     minimum: float | None
 
+    def apply(self, bidder: Bidder) -> str:
+        return bidder.observe(Bid(self.id, self.price), self.won, self.minimum, self.now)
 
-class HeardMany(Struct, tag=3, array_like=True, gc=False):
+
+class ObservedMany(Struct, tag=3, array_like=True, gc=False):
     now: float
     ids: list[int]
     prices: list[float]
     won: list[bool | None]
     minimums: list[float | None]
 
+    def apply(self, bidder: Bidder) -> NDArray[np.object_]:
+        bids = Bids(np.array(self.ids, np.int64), np.array(self.prices))
+        return bidder.observe_many(bids, np.array(self.won, float), np.array(self.minimums, float), now=self.now)
 
-class Billed(Struct, tag=4, array_like=True, gc=False):
+    def rows(self) -> Iterator[Observed]:
+        return map(Observed, repeat(self.now), self.ids, self.prices, self.won, self.minimums)
+
+
+class Billed(Struct, tag=4, array_like=True, omit_defaults=True, gc=False):
     now: float
     id: int
-    charge: float
+    charge: float | None  # None if the notice had no price
+    multiplier: float = 1.0
+    price: float | None = None  # of the bid
+
+    def apply(self, bidder: Bidder) -> str:
+        bid = self.id if self.price is None else Bid(self.id, self.price)
+        return bidder.bill(bid, self.charge, multiplier=self.multiplier, now=self.now)
 
 
 class Adopted(Struct, tag=5, array_like=True, gc=False):
@@ -61,12 +141,53 @@ class Adopted(Struct, tag=5, array_like=True, gc=False):
     file: str
 
 
-class Budgeted(Struct, tag=6, array_like=True, gc=False):
-    """A new budget began."""
+class Budgeted(Struct, tag=6, array_like=True, omit_defaults=True, gc=False):
+    """A new budget began, for a campaign or for the whole bidder. An amount of None is no limit."""
 
     now: float
-    amount: float
-    seconds: float
+    amount: float | None
+    seconds: float | None
+    repeat: bool = False
+    start: float | None = None
+    campaign: str | None = None
+
+    def budget(self) -> Budget | None:
+        if self.amount is None:
+            return None
+        return Budget(self.amount, seconds=self.seconds, repeat=self.repeat, start=self.start)
+
+    def apply(self, bidder: Bidder) -> None:
+        bidder.configure(campaign=self.campaign, budget=self.budget())
 
 
-Event = Offered | OfferedMany | Heard | HeardMany | Billed | Adopted | Budgeted
+class Started(Struct, tag=7, array_like=True, gc=False):
+    """A server started, and changed these settings of the bidder."""
+
+    now: float
+    changes: dict[str, Any]
+
+    def apply(self, bidder: Bidder) -> None:
+        bidder.configure(**self.changes)
+
+
+Event = Priced | PricedMany | Observed | ObservedMany | Billed | Adopted | Budgeted | Started
+decode = msgspec.msgpack.Decoder(list[Event]).decode
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def encode(events: list[Event]) -> bytes:
+    try:
+        return _encode(events)
+    except OverflowError:  # JSON holds longer integers than MessagePack does, and the bidder read them as text
+        for event in events:
+            if isinstance(event, Priced):
+                event.features = plain(None, event.features)[1]
+            elif isinstance(event, PricedMany) and event.features:
+                event.features = [plain(None, features)[1] for features in event.features]
+        return _encode(events)
+
+
+def bids_in(event: object) -> list[Priced]:
+    """The auctions of an event in which a bid was made."""
+    rows = event.rows() if isinstance(event, PricedMany) else [event] if isinstance(event, Priced) else []
+    return [row for row in rows if row.id]

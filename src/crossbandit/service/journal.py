@@ -1,136 +1,270 @@
-"""The journal: one SQLite file with the events, the name of the latest snapshot, and the key that signs ids."""
+"""The journal: one SQLite file with the events, the server's settings, and the key that signs ids."""
 
 import asyncio
 import os
-import secrets
 import sqlite3
+import zlib
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, suppress
 from pathlib import Path
+from time import time
+from typing import Any, NamedTuple, Self
 
 import msgspec
+import psutil
 
+from crossbandit import files
+from crossbandit.auctions.bidder import Bidder
 from crossbandit.auctions.live.pacing import Budget
 from crossbandit.errors import InputError
-from crossbandit.service.events import Event
+from crossbandit.service import snapshots, watermark
+from crossbandit.service.events import Event, decode, encode
+from crossbandit.service.snapshots import Snapshot
+from crossbandit.service.watermark import Watermark
 
 NAME = "journal.sqlite"
-_FORMAT = 1
 # A row holds the events of one commit. Its position is the number of bytes of events before it, ever.
-_TABLES = f"""
-BEGIN;
-CREATE TABLE events (position INTEGER PRIMARY KEY, events BLOB NOT NULL);
-CREATE TABLE facts (name TEXT PRIMARY KEY, value BLOB NOT NULL);
-INSERT INTO facts VALUES ('secret', x'{{secret}}');
-PRAGMA user_version = {_FORMAT};
-COMMIT;
-"""
+_TO_FORMAT = {
+    1: """CREATE TABLE events (position INTEGER PRIMARY KEY, events BLOB NOT NULL);
+          CREATE TABLE facts (name TEXT PRIMARY KEY, value BLOB NOT NULL);""",
+    2: """ALTER TABLE events ADD COLUMN checksum INTEGER;
+          ALTER TABLE facts ADD COLUMN checksum INTEGER;""",
+}
+_FORMAT = max(_TO_FORMAT)
 # A commit reaches the operating system, which is enough to outlive the process. `sync` takes it to the disk.
 _WRITING = """
 PRAGMA page_size = 1024;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
+PRAGMA fullfsync = ON;
 PRAGMA wal_autocheckpoint = 0;
 PRAGMA journal_size_limit = 100000000;
 PRAGMA secure_delete = OFF;
 """
-_FOLD = "PRAGMA wal_checkpoint(PASSIVE)"
-_FOLD_EVERY = 2**21  # bytes of events
-_encode, _decode = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(list[Event]).decode
+_CHECKPOINT = "PRAGMA fullfsync = ON; PRAGMA wal_checkpoint(PASSIVE)"  # macOS needs the first on each connection
+_CHECKPOINT_EVERY = 2**21  # bytes of events
+_ROWS_A_READ = 32  # a long read would stop a running server from reusing its write-ahead log
 
 
-class Snapshot(msgspec.Struct):
-    """A saved bidder that has had every event before `position`, and the settings of it that an export needs."""
+class Setup(msgspec.Struct):
+    """What recovery and export must know without a snapshot."""
+
+    settings: dict[str, Any]  # of `Bidder`
+    budget_option: Budget | None  # the last that the command line gave
+    segment_columns: list[str]
+    campaigns: list[str]
+    capacity: int  # how many bids it holds
+
+    @classmethod
+    def of(cls, bidder: Bidder, budget_option: Budget | None) -> Self:
+        settings = bidder.settings | {"tick": bidder.tick}
+        return cls(settings, budget_option, bidder.segment_columns, bidder.campaigns, bidder.capacity)
+
+
+class _FirstFormat(msgspec.Struct):
+    """Format 1 named its one snapshot in the journal."""
 
     file: str
     position: int
-    id_base: int
-    budget_option: Budget | None  # the last that the command line gave
-    silence: str
-    expire_after: float
-    segment_columns: list[str]
+    budget_option: Budget | None
 
 
-@contextmanager
-def readable(folder: Path) -> Iterator[None]:
-    """Around the use of a journal from the command line."""
-    try:
-        yield
-    except (sqlite3.Error, msgspec.DecodeError) as error:
-        raise InputError(f"cannot use {folder / NAME}: {error}") from None
+class Gap(NamedTuple):
+    """In place of events that are missing, or fail their checksum."""
+
+    size: int  # in bytes
+
+
+class Reader:
+    """A state folder as it is now. This changes no stored data, and the server may be running.
+
+    Whatever is damaged is left out, and named in `faults`.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.path = folder, folder.resolve() / NAME
+        self.faults: list[str] = []
+        self.watermark = mark = watermark.read(folder)  # before the journal, which a server writes first
+        self.snapshots = snapshots.listed(folder)
+        self.secret = mark.secret if mark else None
+        self.setup: Setup | None = None
+        self.budget_option: Budget | None = None
+        self._first_format_position = -1
+        self.format = self.start = self.end = 0
+        self._database = sqlite3.connect(":memory:")
+        if self.path.exists():
+            try:
+                self._open()
+            except (sqlite3.Error, msgspec.DecodeError, UnicodeDecodeError) as error:
+                self.faults.append(f"{NAME} cannot be read: {error}")
+        if not (self.format or self.faults) and (any(folder.glob(f"*{snapshots.SNAPSHOT}")) or mark):
+            self.faults.append(f"{NAME} is missing or empty")
+        if not self.end and self.snapshots:  # every event has been trimmed
+            self.start = self.snapshots[0].position
+        self.end = max([self.end, *(snapshot.position for snapshot in self.snapshots)])
+        # After a power cut, commits that had not been flushed are expected to be missing.
+        self.power_cut = bool(mark and mark.acknowledged > self.end and mark.time < psutil.boot_time())
+        if mark:
+            self.end = max(self.end, mark.flushed if self.power_cut else mark.acknowledged)
+
+    def _open(self) -> None:
+        self._database = database = sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True, isolation_level=None)
+        (self.format,) = database.execute("PRAGMA user_version").fetchone()
+        if self.format > _FORMAT:
+            raise InputError(f"{self.path} has format {self.format}, and this crossbandit reads {_FORMAT}: upgrade")
+        if not self.format:
+            return
+        facts = {}
+        for name, value, checksum in database.execute(f"SELECT name, CAST(value AS BLOB), {self._checksum} FROM facts"):
+            if _is_intact(0, value, checksum):
+                facts[name] = value
+            else:
+                self.faults.append(f"the entry {name!r} of {NAME} fails its checksum")
+        self.secret = self.secret or facts.get("secret")
+        if "snapshot" in facts:
+            first = msgspec.json.decode(facts["snapshot"], type=_FirstFormat)
+            self.budget_option, self._first_format_position = first.budget_option, first.position
+            if "setup" not in facts or (self.folder / first.file).exists():
+                self.snapshots.append(Snapshot(first.position, self.folder / first.file))
+        if "setup" in facts:
+            self.setup = msgspec.json.decode(facts["setup"], type=Setup)
+            self.budget_option = self.setup.budget_option
+        last = "SELECT position + length(events) FROM events ORDER BY position DESC LIMIT 1"
+        (self.end,) = database.execute(f"SELECT coalesce(({last}), 0)").fetchone()
+        (self.start,) = database.execute("SELECT coalesce(min(position), ?) FROM events", (self.end,)).fetchone()
+
+    def rules_at(self, position: int) -> dict[str, Any]:
+        """Settings under which events from there on must be played, until a `Started` changes them.
+
+        Format 1 booked every win, whether or not a bill followed, and its accounts must come out as they were.
+        """
+        return {"billing": "optional"} if position <= self._first_format_position else {}
+
+    @property
+    def _checksum(self) -> str:
+        return "NULL" if self.format == 1 else "checksum"
+
+    def events(self, start: int) -> Iterator[Event | Gap]:
+        """From the position `start` to the end."""
+        expected = start
+        for position, encoded in self._intact_rows(start):
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):  # rows of format 1 have no checksum
+                events = decode(encoded)
+                if position > expected:
+                    yield Gap(position - expected)
+                yield from events
+                expected = position + len(encoded)
+        if expected < self.end:
+            yield Gap(self.end - expected)
+
+    def _intact_rows(self, start: int) -> Iterator[tuple[int, bytes]]:
+        query = f"""SELECT position, CAST(events AS BLOB), {self._checksum} FROM events
+                    WHERE position >= ? AND position < ? ORDER BY position LIMIT ?"""
+        count, skip = _ROWS_A_READ, 1
+        while start < self.end:
+            try:
+                rows = self._database.execute(query, (start, self.end, count)).fetchall()
+            except sqlite3.Error:  # a ruined page: go up to it row by row, and then past it in growing steps
+                start, count, skip = (start, 1, 1) if count > 1 else (start + skip, 1, skip + skip // 8 + 1)
+                continue
+            if not rows:
+                return
+            for position, encoded, checksum in rows:
+                if position >= start and _is_intact(position, encoded, checksum):
+                    yield position, encoded
+                    start = position + len(encoded) - 1
+            start, count = max(start, rows[-1][0]) + 1, _ROWS_A_READ
+
+    def close(self) -> None:
+        self._database.close()
 
 
 class Journal:
-    """One process writes, and others may read meanwhile."""
+    """The server's end of the journal, which is made or brought up to the present format. `end` is where it goes on."""
 
-    def __init__(self, folder: Path, *, write: bool) -> None:
-        self.path = folder.resolve() / NAME
-        self.database = sqlite3.connect(
-            f"{self.path.as_uri()}?mode={'rwc' if write else 'ro'}", uri=True, isolation_level=None
-        )
-        if write and not self.database.execute("SELECT 1 FROM sqlite_master").fetchone():
-            self.database.executescript(_WRITING + _TABLES.format(secret=secrets.token_hex(32)))
+    def __init__(self, folder: Path, secret: bytes, end: int) -> None:
+        self.path, self.secret, self.end = folder.resolve() / NAME, secret, end
+        self._flushed, self._checkpointed = 0, end
+        self.database = sqlite3.connect(self.path, isolation_level=None)
+        self.database.executescript(_WRITING)
         (found,) = self.database.execute("PRAGMA user_version").fetchone()
-        if found != _FORMAT:
-            raise InputError(f"{self.path} has format {found}, and this crossbandit reads journals of {_FORMAT}")
-        if write:
-            self.database.executescript(_WRITING)
-        facts = dict(self.database.execute("SELECT name, value FROM facts"))
-        self.secret: bytes = facts["secret"]
-        self.snapshot = msgspec.json.decode(facts.get("snapshot", b"null"), type=Snapshot | None)
-        last = self.database.execute("SELECT position + length(events) FROM events ORDER BY position DESC LIMIT 1")
-        self.end: int = max(*last.fetchone() or [0], self.snapshot.position if self.snapshot else 0)
-        self._folded = self.end
+        steps = "".join(step for number, step in _TO_FORMAT.items() if number > found)
+        self.database.executescript(f"BEGIN; {steps} PRAGMA user_version = {_FORMAT};")
+        self._set("secret", secret)
+        self.database.execute("COMMIT")
+        self._watermark = open(os.open(folder / watermark.NAME, os.O_RDWR | os.O_CREAT, 0o600), "wb", 0)  # noqa: SIM115
 
-    def append(self, events: list[Event]) -> None:
-        encoded = _encode(events)
-        self.database.execute("INSERT INTO events VALUES (?, ?)", (self.end, encoded))
+    def begin(self, setup: Setup, events: list[Event], spend: float) -> None:
+        """Record how a server starts, all or nothing."""
+        with self.database:
+            self.database.execute("BEGIN")
+            self.describe(setup)
+            self._insert(events)
+        self._mark(spend)
+        self.sync()
+        files.sync(self.path.with_name(watermark.NAME))
+
+    def describe(self, setup: Setup) -> None:
+        self._set("setup", msgspec.json.encode(setup))
+
+    def _set(self, name: str, value: bytes) -> None:
+        self.database.execute("REPLACE INTO facts VALUES (?, ?, ?)", (name, value, _checksum(0, value)))
+
+    def append(self, events: list[Event], spend: float) -> None:
+        """Commit `events`, after which the bidder has spent `spend`."""
+        self._insert(events)
+        self._mark(spend)
+
+    def _insert(self, events: list[Event]) -> None:
+        encoded = encode(events)
+        self.database.execute("INSERT INTO events VALUES (?, ?, ?)", (self.end, encoded, _checksum(self.end, encoded)))
         self.end += len(encoded)
 
-    def events(self, start: int = 0) -> Iterator[Event]:
-        """From `start` to `end`, in short reads, because a long one would stop a server from reusing its log."""
-        query = "SELECT position, events FROM events WHERE position >= ? AND position < ? ORDER BY position LIMIT 32"
-        while rows := self.database.execute(query, (start, self.end)).fetchall():
-            for _, encoded in rows:
-                yield from _decode(encoded)
-            start = rows[-1][0] + 1
+    def _mark(self, spend: float) -> None:
+        with suppress(OSError):  # the commit stands, and a watermark that lags only detects less
+            watermark.write(self._watermark.fileno(), Watermark(self.secret, self.end, self._flushed, time(), spend))
 
-    def mark(self, snapshot: Snapshot) -> None:
-        self.database.execute("REPLACE INTO facts VALUES ('snapshot', ?)", (msgspec.json.encode(snapshot),))
-        self.snapshot = snapshot
+    def latest(self, size: int) -> Iterator[Event]:
+        """The events of about the last `size` bytes. They are read now, and decoded as they are taken."""
+        first = "SELECT max(position) FROM events WHERE position <= ?"
+        query = f"SELECT position, events, checksum FROM events WHERE position >= coalesce(({first}), 0)"
+        rows = []
+        with suppress(sqlite3.Error):  # metrics are needed most when the disk fails
+            rows = self.database.execute(query, (self.end - size,)).fetchall()
+        return (event for row in rows if _is_intact(*row) for event in decode(row[1]))
 
-    def trim(self, keep: int) -> None:
-        """Drop the events that are both in the snapshot and older than the last `keep` bytes."""
-        if self.snapshot and self.end > keep:
-            before = min(self.snapshot.position, self.end - keep)
-            self.database.execute("DELETE FROM events WHERE position < ?", (before,))
+    def trim(self, before: int) -> None:
+        self.database.execute("DELETE FROM events WHERE position < ?", (before,))
 
     def sync(self) -> None:
         """Make what has been committed outlive a power cut. It does not use the connection, so any thread may call."""
-        sync(self.path.with_name(f"{NAME}-wal"))
+        end = self.end
+        files.sync(self.path.with_name(f"{NAME}-wal"))
+        self._flushed = end
 
-    async def fold(self) -> None:
+    async def checkpoint(self) -> None:
         """Move the write-ahead log into the file, if that is due.
 
         A thread moves the bulk. Commits wait only for what came meanwhile, without which the log is never reused.
         """
-        if self.end - self._folded >= _FOLD_EVERY:
-            await asyncio.to_thread(self._fold_apart)
-            self.database.execute(_FOLD)
-            self._folded = self.end
+        if self.end - self._checkpointed >= _CHECKPOINT_EVERY:
+            await asyncio.to_thread(self._checkpoint_apart)
+            self.database.executescript(_CHECKPOINT)
+            self._checkpointed = self.end
 
-    def _fold_apart(self) -> None:
+    def _checkpoint_apart(self) -> None:
         with closing(sqlite3.connect(self.path)) as database:
-            database.execute(_FOLD)
+            database.executescript(_CHECKPOINT)
 
     def close(self) -> None:
         self.database.close()
+        self._watermark.close()
 
 
-def sync(path: Path) -> None:
-    """Flush a file, or a folder's list of files, to the disk."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+def _checksum(position: int, content: bytes) -> int:
+    return zlib.crc32(content, position & 0xFFFFFFFF)
+
+
+def _is_intact(position: int, content: bytes | None, checksum: int | None) -> bool:
+    """What format 1 wrote has no checksum."""
+    return content is not None and checksum in (None, _checksum(position, content))

@@ -1,26 +1,47 @@
 """The JSON that callers send and get. The OpenAPI description is made from these."""
 
+from datetime import datetime
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from crossbandit.service.events import Segment
+from crossbandit.auctions.features.keys import MOST_FEATURES
+from crossbandit.auctions.live.outcomes import STATUSES
+from crossbandit.service.events import Features, Segment
 
 MOST_BYTES = 4 * 2**20
 MOST_MODEL_BYTES = 2**30
 MOST_ROWS = 10_000
 
 Money = Annotated[float, Meta(ge=0)]
+Positive = Annotated[float, Meta(gt=0)]
+_AuctionId = Annotated[str, Meta(max_length=256)]
+_Time = float | Annotated[datetime, Meta(tz=True)]
+# The bidder checks the values, because its refusal names the feature.
+_FEATURES = Meta(
+    description=f"Up to {MOST_FEATURES} facts about the request. Each is text, a number, true, false or null.",
+    examples=[{"domain": "news.example", "hour": 14, "viewability": 0.62}],
+    extra_json_schema={"additionalProperties": {"type": ["string", "number", "boolean", "null"]}},
+)
 
 
 # An unknown field is refused because it is usually a misspelt one, and a floor that is ignored loses auctions.
 class Auction(Struct, forbid_unknown_fields=True, gc=False):
-    """A chance to bid. Money is CPM, unless the server was given another --price-per."""
+    """A bid request. Money is CPM, unless the server was given another --price-per."""
 
-    value: Annotated[Money, Meta(description="What winning is worth.", examples=[2.4])]
+    value: Annotated[Money, Meta(description="What winning is worth. In procurement, the cost.", examples=[2.4])]
     floor: Annotated[Money | None, Meta(description="The least bid allowed.")] = None
+    ceiling: Annotated[Money | None, Meta(description="In procurement, the highest bid allowed.")] = None
+    features: Annotated[Features, _FEATURES] = None
     segment: Annotated[Segment, Meta(description="A name, or up to 8 from coarse to fine: 512 characters.")] = None
-    baseline: Annotated[Money | None, Meta(description="The caller's own bid, which some auctions use.")] = None
+    exchange: Annotated[str | None, Meta(description="Who runs the auction and sends its notices.")] = None
+    campaign: Annotated[str | None, Meta(description="Whose budget pays. It must have been created.")] = None
+    auction: Annotated[
+        Literal["first-price", "second-price", "procurement"] | None,
+        Meta(description="By default the server's. OpenRTB's at=1 is first-price, and at=2 second-price."),
+    ] = None
+    auction_id: Annotated[_AuctionId | None, Meta(description="The caller's own id, which export gives back.")] = None
+    baseline: Annotated[Money | None, Meta(description="The caller's own bid, which the holdout uses.")] = None
     urls: Annotated[bool, Meta(description="Whether to return notice URLs.")] = False
 
 
@@ -39,18 +60,39 @@ class Outcome(Struct, forbid_unknown_fields=True, gc=False):
 
     id: str
     won: Annotated[bool | None, Meta(description="null if the auction said nothing about price.")]
-    min_to_win: Money | None = None
+    min_to_win: Annotated[Money | None, Meta(description="For a second-price win, the clearing price.")] = None
+    price: Annotated[Money | None, Meta(description="What a win was billed, as in a billing notice.")] = None
+    multiplier: Annotated[Money | None, Meta(description="Out of home, the impressions billed at `price`.")] = None
 
 
 class Receipt(Struct, gc=False):
-    status: Literal["applied", "duplicate", "corrected", "expired"]
+    status: Annotated[str, Meta(extra_json_schema={"enum": list(STATUSES)})]
 
 
-class NewBudget(Struct, forbid_unknown_fields=True):
-    """Spend at most `amount` from now on, evenly over `seconds`."""
+class NewBudget(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    """Spend at most `amount` over `seconds`, where the auctions are. An amount of null is no limit."""
 
-    amount: Annotated[float, Meta(gt=0)]
-    seconds: Annotated[float, Meta(gt=0)]
+    amount: Positive | None
+    seconds: Positive | None = None
+    repeat: Annotated[bool, Meta(description="Whether the budget renews every `seconds`.")] = False
+    start: Annotated[_Time | None, Meta(description="When a period begins: Unix seconds, or RFC 3339.")] = None
+
+
+class Account(Struct):
+    """The totals of one campaign."""
+
+    campaign: str
+    budget: NewBudget
+    budget_left: float | None
+    pacing_multiplier: Annotated[float, Meta(description="The fraction of each value that is bid on.")]
+    auctions: int
+    bids: int
+    wins: int
+    pending: int
+    spend: float
+    reserved: float
+    overrun: float
+    surplus: float
 
 
 class Health(Struct):

@@ -1,5 +1,6 @@
 """What a route takes and gives, and the OpenAPI 3.1 description of a list of them."""
 
+import re
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from types import NoneType
@@ -7,7 +8,7 @@ from typing import Any, get_args
 
 import msgspec
 
-from crossbandit.service.messages import Outcome, Outcomes, Refusal
+from crossbandit.service.messages import Account, Outcome, Outcomes, Refusal
 
 JSON, BYTES = "application/json", "application/octet-stream"
 _REFERENCE = "#/components/schemas/{name}"
@@ -15,7 +16,7 @@ _REFUSALS = {
     400: "The input cannot be used, and nothing has changed.",
     401: "The token is missing or wrong.",
     403: "The request came from a web page, or reached a server with no token from elsewhere.",
-    404: "This server never issued the id.",
+    404: "This server never issued the id, or has no such campaign.",
     413: "The body is too large.",
     503: "The disk will not take the work. Try again later.",
 }
@@ -36,6 +37,7 @@ class Operation:
     gives: Any = None
     macros: Mapping[str, str] | None = None
     public: bool = False
+    slow: bool = False  # if so, it is given up when its client goes
 
     @property
     def needs_token(self) -> bool:
@@ -57,7 +59,7 @@ def describe(operations: list[Operation]) -> dict[str, Any]:
         paths.setdefault(operation.path, {})[operation.method.lower()] = _describe(operation, content)
     return {
         "openapi": "3.1.0",
-        "info": {"title": "crossbandit", "version": "1", "description": "Bid shading for first-price auctions."},
+        "info": {"title": "crossbandit", "version": "1", "description": "Bid shading and budget pacing."},
         "paths": paths,
         "components": {"schemas": schemas, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
     }
@@ -67,7 +69,9 @@ def _describe(operation: Operation, content: Callable[[Any], dict[str, Any]]) ->
     responses: dict[int, Any] = {}
     described: dict[str, Any] = {"summary": operation.summary}
     if operation.macros:
-        fields = {"id": "The bid's id."} | {name: f"The value of {macro}." for name, macro in operation.macros.items()}
+        fields = {"id": "The bid's id."} | {
+            name: f"${{{macro}}}, filled in." for name, macro in operation.macros.items()
+        }
         described["parameters"] = [
             {"name": name, "in": "query", "required": name == "id", "description": text, "schema": {"type": "string"}}
             for name, text in fields.items()
@@ -79,12 +83,16 @@ def _describe(operation: Operation, content: Callable[[Any], dict[str, Any]]) ->
         responses[204] = {"description": "No bid."}
     else:
         responses[200] = {"description": "Done."} | content(operation.gives)
+    if names := re.findall(r"{(\w+)}", operation.path):
+        described["parameters"] = [
+            {"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in names
+        ]
     if operation.takes:
         described["requestBody"] = {"required": True} | content(operation.takes)
     if operation.needs_token:
         described["security"] = [{"token": []}, {}]  # a server on loopback may have none
     possible = {400: operation.takes or operation.macros, 413: operation.takes, 503: True}
-    possible[404] = operation.macros or operation.takes in (Outcome, Outcomes)
+    possible[404] = operation.macros or operation.takes in (Outcome, Outcomes) or operation.gives is Account
     for code, meaning in _REFUSALS.items():
         if possible.get(code, operation.needs_token):
             responses[code] = {"description": meaning} | content(Refusal)

@@ -1,52 +1,105 @@
-"""Win, billing and loss notices, as section 4.4 of OpenRTB 2.6 defines their macros."""
+"""Win, billing and loss notices, as section 4.4 of OpenRTB 2.6 defines their macros, and as exchanges vary them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
+from urllib.parse import parse_qsl
+
+from crossbandit.checks import positive
+from crossbandit.errors import InputError
 
 Kind = Literal["win", "billing", "loss"]
-# In the order nurl, burl, lurl. A win's price is not booked, but it is where a test render says AUDIT.
+_MINIMUM = "AUCTION_MIN_TO_WIN"
+# In the order nurl, burl, lurl: the name of the macro for each parameter.
 MACROS: dict[Kind, dict[str, str]] = {
-    "win": {"price": "${AUCTION_PRICE}", "min_to_win": "${AUCTION_MIN_TO_WIN}"},
-    "billing": {"price": "${AUCTION_PRICE}"},
-    "loss": {"reason": "${AUCTION_LOSS}", "min_to_win": "${AUCTION_MIN_TO_WIN}"},
+    "win": {"price": "AUCTION_PRICE", "min_to_win": _MINIMUM},
+    "billing": {"price": "AUCTION_PRICE", "multiplier": "AUCTION_MULTIPLIER"},
+    "loss": {"reason": "AUCTION_LOSS", "min_to_win": _MINIMUM},
 }
-# Won; under the auction's floor; under the deal's floor; outbid. No other reason says anything about price.
+ODDITIES = {
+    "audit": "Test renders, which were ignored",
+    "garbled": "Notices with text in place of a number",
+    "escaped_query": "Notices with &amp; in place of &",
+    "unexpanded_price": "Notices whose price macro was not filled in",
+    "unexpanded_reason": "Notices whose loss reason macro was not filled in",
+    "unexpanded_min_to_win": "Notices whose minimum-to-win macro was not filled in: see --min-to-win-macro",
+    "impossible_minimum": "Notices with a minimum to win that contradicts the outcome",
+    "billed_above_bid": "Bills above the bid, which were booked at the bid",
+    "multiplier_above_limit": "Bills with a multiplier above --max-multiplier, which were booked at that",
+}
+# Won; under the auction's floor; under the deal's floor; outbid. No other reason by itself says anything about price.
 _WON_BY_REASON = {0.0: True, 100.0: False, 101.0: False, 102.0: False}
-_QUERIES = {kind: "".join(f"&{name}={macro}" for name, macro in macros.items()) for kind, macros in MACROS.items()}
+_LOST_TO_A_DEAL = 103.0  # by price if it comes with a minimum, and otherwise by priority
 _NUMBER = re.compile(r"(\d{1,30}(\.\d{0,40})?|\.\d{1,40})([eE][-+]?\d{1,2})?", re.ASCII)
+_ESCAPED_AMPERSAND = re.compile(r"&(amp(;|%3B))+", re.IGNORECASE)  # from a URL that went through HTML or XML
+_OPTION = re.compile(r"(?:(?P<exchange>.+)=)?(?:\$\{(?P<braced>\w+)\}|(?P<bare>\w+))", re.ASCII)
 
 
 class Notice(NamedTuple):
+    id: str
     won: bool | None
+    won_if_minimum_fails: bool | None  # what the notice says if its minimum turns out to be impossible
     minimum: float | None
-    charge: float | None
-    garbled: bool  # a field was filled in, but not with a number
+    price: float | None
+    multiplier: float | None
+    oddities: list[str]
 
 
-def urls(base: str, signed_id: str) -> list[str]:
+class Dialects:
+    """How exchanges differ. `options` name the macro for the minimum to win, as MACRO or EXCHANGE=MACRO.
+
+    `max_multiplier` is the most impressions that one out-of-home bill may be for.
+
+    >>> Dialects(["east=MIN_BID_TO_WIN"]).urls("https://bids.example", "1f", "east")[2]
+    'https://bids.example/loss?id=1f&reason=${AUCTION_LOSS}&min_to_win=${MIN_BID_TO_WIN}'
     """
-    >>> urls("https://bids.example", "1f")[1]
-    'https://bids.example/billing?id=1f&price=${AUCTION_PRICE}'
-    """
-    return [f"{base}/{kind}?id={signed_id}{query}" for kind, query in _QUERIES.items()]
+
+    def __init__(self, options: Iterable[str] = (), max_multiplier: float = 1000.0) -> None:
+        self.max_multiplier = positive("--max-multiplier", max_multiplier)
+        minimums: dict[str | None, str] = {None: _MINIMUM}
+        for option in options:
+            if not (parts := _OPTION.fullmatch(option)):
+                raise InputError(
+                    f"--min-to-win-macro is like MIN_BID_TO_WIN or EXCHANGE=MIN_BID_TO_WIN, not {option!r}"
+                )
+            minimums[parts["exchange"]] = parts["braced"] or parts["bare"]
+        self._queries = {exchange: _queries(minimum) for exchange, minimum in minimums.items()}
+        # However often it was URL-encoded, a macro still holds its name.
+        self._unexpanded = re.compile("|".join(["AUCTION_", *minimums.values()]))
+
+    def urls(self, base: str, signed_id: str, exchange: str | None) -> list[str]:
+        queries = self._queries.get(exchange) or self._queries[None]
+        return [f"{base}/{kind}?id={signed_id}{query}" for kind, query in queries.items()]
+
+    def read(self, kind: Kind, query: str) -> Notice:
+        """What a notice says.
+
+        >>> notice = Dialects().read("loss", "id=1f&amp;reason=102&amp;min_to_win=${AUCTION_MIN_TO_WIN}")
+        >>> notice.won, notice.minimum, notice.oddities
+        (False, None, ['escaped_query', 'unexpanded_min_to_win'])
+        """
+        query, escapes = _ESCAPED_AMPERSAND.subn("&", query)
+        fields, numbers, oddities = dict(parse_qsl(query)), {}, ["escaped_query"] if escapes else []
+        for name in MACROS[kind]:
+            text = fields.get(name, "").strip()
+            if _NUMBER.fullmatch(text):
+                numbers[name] = float(text)
+            elif text.upper() == "AUDIT":
+                oddities.append("audit")
+            elif text and not self._unexpanded.search(text):
+                oddities.append("garbled")
+            elif text and name != "multiplier":  # which only out-of-home exchanges know
+                oddities.append(f"unexpanded_{name}")
+        reason, minimum = numbers.get("reason"), numbers.get("min_to_win")
+        alone = kind != "loss" if reason is None else _WON_BY_REASON.get(reason)
+        won = False if reason == _LOST_TO_A_DEAL and minimum is not None else alone
+        minimum = None if won is None else minimum
+        amounts = minimum, numbers.get("price"), numbers.get("multiplier")
+        return Notice(fields.get("id", ""), won, alone, *amounts, [*dict.fromkeys(oddities)])
 
 
-def read(kind: Kind, query: Mapping[str, str]) -> Notice | None:
-    """What a notice says, or None for a test render.
-
-    >>> read("loss", {"reason": "102", "min_to_win": "${AUCTION_MIN_TO_WIN}"})
-    Notice(won=False, minimum=None, charge=None, garbled=False)
-    """
-    numbers, garbled = {}, False
-    for name in MACROS[kind]:
-        text = query.get(name, "").strip()
-        if _NUMBER.fullmatch(text):
-            numbers[name] = float(text)
-        elif text.upper() == "AUDIT":
-            return None
-        elif text and "AUCTION_" not in text:  # an unexpanded macro, however often it was URL-encoded
-            garbled = True
-    won = _WON_BY_REASON.get(numbers["reason"]) if "reason" in numbers else kind != "loss"
-    minimum = None if won is None else numbers.get("min_to_win")
-    return Notice(won, minimum, numbers.get("price") if kind == "billing" else None, garbled)
+def _queries(minimum: str) -> dict[Kind, str]:
+    return {
+        kind: "".join(f"&{name}=${{{minimum if macro == _MINIMUM else macro}}}" for name, macro in macros.items())
+        for kind, macros in MACROS.items()
+    }

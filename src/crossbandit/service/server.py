@@ -11,16 +11,15 @@ from urllib.parse import urlsplit
 
 import uvicorn
 from starlette.types import ASGIApp
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from crossbandit.errors import InputError
-from crossbandit.service import store as stores
+from crossbandit.service import connections, recovery
 from crossbandit.service.access import is_loopback
 from crossbandit.service.app import application
-from crossbandit.service.desk import Desk
+from crossbandit.service.handlers import Handlers
+from crossbandit.service.openrtb import Dialects
 
 _LEAST_TOKEN = 16
-_MOST_HEAD_BYTES = 2**16
 _log = logging.getLogger(__name__)
 
 
@@ -33,18 +32,19 @@ def serve(
     token: bytes | None,
     model: Path | None,
     keep: int,
+    salvage: bool,
+    dialects: Dialects,
     settings: dict[str, Any],
 ) -> None:
     """Run until a signal says to stop. The arguments are those of `crossbandit serve`."""
     _check_exposure(host, public_url, token)
     os.umask(0o077)  # the folder holds the key that signs ids, and what each auction was worth
-    with stores.opened(folder, settings, model, keep) as store:
-        for name in ("bid", "observe", "bill", "bid_many", "observe_many", "chances"):
-            getattr(store.bidder.calls, name)  # compiles it, or loads it from the cache
+    with recovery.opened(folder, settings, model, keep, salvage=salvage) as store:
+        store.bidder.compile()
         listener = listen(host, port)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         notices_at = public_url.rstrip("/") if public_url else address if is_loopback(host) else None
-        app = application(Desk(store, notices_at), token)
+        app = application(Handlers(store, notices_at, dialects), token)
         gc.freeze()  # or each full collection would stop bidding to walk the compiler's objects
         sys.setswitchinterval(0.0002)  # how long a bid waits for a thread that is reading a model
         _log.info("Listening on %s", address)
@@ -60,17 +60,18 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 def run(app: ASGIApp, listener: socket.socket) -> None:
+    connections.allow_many()
     config = uvicorn.Config(
         app,
         loop="uvloop",
-        http=_Protocol,
+        http=connections.Connection,
         ws="none",
         workers=1,
         log_level="error",
         access_log=False,  # URLs hold signed ids
         proxy_headers=False,
         server_header=False,
-        timeout_keep_alive=120,
+        timeout_keep_alive=connections.IDLE_SECONDS,
         timeout_graceful_shutdown=5,
     )
     uvicorn.Server(config).run([listener])
@@ -95,23 +96,3 @@ def _host_of(public_url: str) -> str:
     except ValueError:
         pass
     raise InputError("--public-url must be like https://bids.example.com or http://host:8080/prefix")
-
-
-class _Protocol(HttpToolsProtocol):
-    """Uvicorn's, with a limit on the URL and headers, which it would otherwise buffer without end."""
-
-    _unparsed = 0
-
-    def data_received(self, data: bytes) -> None:
-        self._unparsed += len(data)
-        super().data_received(data)
-        if self._unparsed > _MOST_HEAD_BYTES and not self.transport.is_closing():
-            self.send_400_response(f"The URL and headers are over the limit of {_MOST_HEAD_BYTES // 1024} KiB.")
-
-    def on_body(self, body: bytes) -> None:
-        self._unparsed = 0
-        super().on_body(body)
-
-    def on_message_complete(self) -> None:
-        self._unparsed = 0
-        super().on_message_complete()

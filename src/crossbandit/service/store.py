@@ -2,30 +2,26 @@
 
 import asyncio
 import logging
-import secrets
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from time import time
-from typing import Any
 
-import filelock
-
-from crossbandit import checkpoint
+from crossbandit import checkpoint, files
 from crossbandit.auctions.bidder import Bidder
 from crossbandit.auctions.live.pacing import Budget
 from crossbandit.errors import InputError
-from crossbandit.service import journal as journals
+from crossbandit.service import snapshots
 from crossbandit.service.events import Adopted, Event
-from crossbandit.service.forking import in_fork
-from crossbandit.service.journal import Journal, Snapshot
-from crossbandit.service.recovery import starting_bidder
+from crossbandit.service.forking import Child
+from crossbandit.service.journal import Journal, Setup
+from crossbandit.service.snapshots import Snapshot
 
 _SNAPSHOT_EVERY = 64 * 2**20  # bytes of journal, which bounds the time that recovery takes
 _UPKEEP_SECONDS = 0.2
 _RETRY_SECONDS = 5.0
-_SUFFIX = ".snapshot"
 _DISK_FAULTS = (OSError, sqlite3.Error)
 _log = logging.getLogger(__name__)
 
@@ -34,37 +30,30 @@ class Unavailable(Exception):
     """The disk will not take the work, so it is refused."""
 
 
-@contextmanager
-def opened(folder: Path, settings: dict[str, Any], model: Path | None, keep: int) -> Iterator["Store"]:
-    """Lock `folder`, and recover or create its bidder. `keep` is how many bytes of events the journal holds."""
-    folder.mkdir(parents=True, exist_ok=True)
-    path = folder / journals.NAME
-    if any(folder.glob(f"*{_SUFFIX}")) and not (path.exists() and path.stat().st_size):
-        raise InputError(f"{folder} has a snapshot but no {journals.NAME}: put it back, or use another folder")
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(filelock.FileLock(folder / "server.lock", timeout=0))
-        except filelock.Timeout:
-            raise InputError(f"another server is using {folder}") from None
-        with journals.readable(folder):
-            journal = stack.enter_context(closing(Journal(folder, write=True)))
-            budget_option = settings.get("budget", journal.snapshot and journal.snapshot.budget_option)
-            store = Store(journal, starting_bidder(journal, settings, model), keep, budget_option)
-            store.snapshot_now()
-        yield store
-
-
 class Store:
     """Use it from one event loop: call `check`, change `bidder`, then `record` the change, with no wait between."""
 
-    def __init__(self, journal: Journal, bidder: Bidder, keep: int, budget_option: Budget | None) -> None:
+    def __init__(
+        self, journal: Journal, bidder: Bidder, keep: int, budget_option: Budget | None, origin: Snapshot | None
+    ) -> None:
         self.journal, self.bidder, self.keep, self.folder = journal, bidder, keep, journal.path.parent
         self.fault: str | None = None  # why the journal cannot be written
         self.snapshot_failures = 0
         self._budget_option = budget_option
         self._queue: list[Event] = []  # what the bidder has had and the journal has not
         self._snapshot_due = 0  # at this position
-        self._chore = asyncio.Lock()  # one slow job at a time, so no thread is at work in a library during a fork
+        self._kept = [origin] if origin else []  # the last two snapshots: if one is damaged, the other will do
+        self._files = asyncio.Lock()  # over the making and deleting of snapshots and models
+        self._forking = asyncio.Lock()  # no thread may be at work in a library during a fork
+        self._views: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    def begin(self, events: list[Event]) -> None:
+        """Record the events with which the server starts, which the bidder has had."""
+        self.journal.begin(self._setup(), events, self.bidder.spend)
+        self.snapshot_now()
+
+    def _setup(self) -> Setup:
+        return Setup.of(self.bidder, self._budget_option)
 
     def check(self) -> None:
         if self.fault:
@@ -73,10 +62,10 @@ class Store:
     def queue(self, event: Event) -> None:
         self._queue.append(event)
 
-    async def record(self, event: Event) -> None:
-        """Return once `event` is in the journal. After a failure it stays queued, since the bidder has had it."""
+    async def record(self, *events: Event) -> None:
+        """Queue `events`, and return once all are in the journal. A failure keeps them queued: the bidder has them."""
         queue = self._queue
-        queue.append(event)
+        queue += events
         await asyncio.sleep(0)  # the other requests that are ready join the same commit
         if queue is self._queue:
             if not self.fault:
@@ -86,7 +75,7 @@ class Store:
     def _commit(self) -> None:
         try:
             if self._queue:
-                self.journal.append(self._queue)
+                self.journal.append(self._queue, self.bidder.spend)
         except sqlite3.Error as error:
             if not self.fault:
                 _log.error("Refusing work, because the journal cannot be written: %s", error)
@@ -103,11 +92,12 @@ class Store:
             await asyncio.sleep(_UPKEEP_SECONDS)
             self._commit()
             with suppress(*_DISK_FAULTS):  # the next commit meets the same fault, and reports it
-                self.journal.trim(self.keep)
+                if len(self._kept) > 1 and self.journal.end > self.keep:
+                    self.journal.trim(min(self._kept[-1].position, self.journal.end - self.keep))
                 if synced < self.journal.end:
                     synced = self.journal.end
                     await asyncio.to_thread(self.journal.sync)
-                    await self.journal.fold()
+                    await self.journal.checkpoint()
 
     async def tend_snapshots(self) -> None:
         while True:
@@ -121,21 +111,23 @@ class Store:
                     await asyncio.sleep(_RETRY_SECONDS)
 
     async def _snapshot_in_fork(self) -> None:
-        async with self._chore:
-            snapshot = self._next_snapshot()
-            await in_fork(lambda: self._save(snapshot))
-            self._mark(snapshot)
-            await asyncio.to_thread(self._sweep, snapshot)
+        async with self._files:
+            async with self._forking:
+                snapshot = self._next_snapshot()
+                child = Child(lambda: self._save(snapshot))
+            await child.output()
+            self._keep(snapshot)
+            await asyncio.to_thread(snapshots.sweep, self.folder, self._kept)
 
     def snapshot_now(self) -> None:
         snapshot = self._next_snapshot()
         self._save(snapshot)
-        self._mark(snapshot)
-        self._sweep(snapshot)
+        self._keep(snapshot)
+        snapshots.sweep(self.folder, self._kept)
 
     async def finish(self) -> None:
         """Leave nothing to replay, so that any later version can start from here."""
-        async with self._chore:
+        async with self._files:
             try:
                 self.snapshot_now()
             except (*_DISK_FAULTS, Unavailable, InputError) as error:
@@ -145,41 +137,39 @@ class Store:
     def _next_snapshot(self) -> Snapshot:
         self._commit()
         self.check()
-        bidder, settings = self.bidder, self.bidder.settings
-        rules = settings["silence"], settings["expire_after"], bidder.segment_columns
-        return Snapshot(_file_name(), self.journal.end, bidder.id_base, self._budget_option, *rules)
+        return Snapshot(self.journal.end, snapshots.new_path(self.folder, self.journal.end, snapshots.SNAPSHOT))
 
     def _save(self, snapshot: Snapshot) -> None:
-        self.bidder.save(self.folder / snapshot.file)
-        journals.sync(self.folder)
+        self.journal.sync()  # or a power cut could leave a gap between this snapshot and the last
+        self.bidder.save(snapshot.path)
 
-    def _mark(self, snapshot: Snapshot) -> None:
-        self.journal.mark(snapshot)
+    def _keep(self, snapshot: Snapshot) -> None:
+        self.journal.describe(self._setup())
+        self._kept = [snapshot, *self._kept[:1]]
         # A large snapshot is taken less often, so that snapshots do not take up the disk's time.
-        gap = max(_SNAPSHOT_EVERY, (self.folder / snapshot.file).stat().st_size)
+        gap = max(_SNAPSHOT_EVERY, snapshot.path.stat().st_size)
         self._snapshot_due = snapshot.position + min(gap, self.keep // 2)
 
-    def _sweep(self, snapshot: Snapshot) -> None:
-        """Delete older snapshots and loaded models, once the disk knows that they are not needed."""
-        self.journal.sync()
-        for path in self.folder.glob(f"*{_SUFFIX}"):
-            if path.name != snapshot.file:
-                path.unlink(missing_ok=True)
+    async def view(self, kind: str, prepare: Callable[[], Callable[[], bytes]]) -> bytes:
+        """Make something slow from the bidder, one of each `kind` at a time, without holding up bids.
 
-    async def view(self, render: Callable[[Bidder], bytes]) -> bytes:
-        """Make something slow from the bidder without holding up bids."""
-        async with self._chore:
+        `prepare` runs in this process when the turn comes, and what it returns runs in a forked copy.
+        """
+        async with self._views[kind]:
             try:
-                return await in_fork(lambda: render(self.bidder))
+                async with self._forking:
+                    child = Child(prepare())
+                return await child.output()
             except OSError as error:
                 raise Unavailable(str(error)) from None
 
     async def adopt(self, content: bytes) -> None:
-        """Load the model whose file has these bytes. The file stays until a snapshot has taken it in."""
-        path = self.folder / _file_name()
-        async with self._chore:
+        """Load the model whose file has these bytes. The file stays until the snapshots have taken it in."""
+        async with self._files:
+            path = snapshots.new_path(self.folder, self.journal.end, snapshots.MODEL)
             try:
-                swap = await asyncio.to_thread(self._prepare, content, path)
+                async with self._forking:
+                    swap = await asyncio.to_thread(self._prepare, content, path)
                 self.check()
                 swap()
             except (InputError, Unavailable, OSError) as error:
@@ -192,10 +182,6 @@ class Store:
 
     def _prepare(self, content: bytes, path: Path) -> Callable[[], None]:
         path.write_bytes(content)
-        journals.sync(path)
-        journals.sync(self.folder)
+        files.sync(path)
+        files.sync(self.folder)
         return self.bidder.prepare(checkpoint.load_as(Bidder, path))
-
-
-def _file_name() -> str:
-    return secrets.token_hex(8) + _SUFFIX
