@@ -39,19 +39,35 @@ def test_rows_that_teach_nothing_are_counted_and_change_nothing(caplog):
     idle = [(80, None, None, None, 0), (80, None, False, 20, 0), (80, 50, None, 60, 0), (80, 3, False, 1, 9)]
     np.testing.assert_array_equal(curve(cb.fit(log_of(*idle, *taught), 1)), curve(cb.fit(log_of(*taught), 1)))
     assert caplog.messages == [
-        "Rows not learned: 2 with no bid, 1 with an unknown outcome, 1 with a bid under the floor."
+        "Rows not learned: 2 with no bid, 1 with an unknown outcome, 1 with a bid under the floor or over the ceiling."
     ]
 
 
-def test_a_log_of_wins_and_blanks_gets_a_warning(caplog):
-    cb.fit(log_of((80, 40, True, None, 0), (80, 30, None, None, 0)), 1)
-    assert "No row is a loss" in caplog.text
+def test_a_log_of_wins_and_blanks_is_refused_until_the_blanks_are_named():
+    log = log_of(*[(80, 40, True, None, 0), (80, 30, None, None, 0)] * 20)
+    with pytest.raises(cb.InputError, match=r"no losses.*--lost-if ''"):
+        cb.fit(log, 1)
+    assert cb.fit(log, 1, lost_if=[""]).lessons == 40
+
+
+def test_a_log_with_times_and_exchanges_gives_the_model_both():
+    hours = np.repeat(np.arange(48), np.tile([10] * 12 + [90] * 12, 2))
+    rows, midnight = len(hours), 20_000 * 86_400
+    log = {
+        "timestamp": midnight + 3600 * (hours + np.random.default_rng(0).random(rows)),
+        "ssp": ["a", "b"] * (rows // 2),
+    }
+    log |= {"value": [100] * rows, "bid": [90] * rows, "won": [1] * rows, "min_to_win": [10, 60] * (rows // 2)}
+    model = cb.fit(log, 1, exchange="ssp")
+    assert sorted(model.exchanges) == ["a", "b"]
+    assert cb.suggest(model, {"value": [100, 100], "ssp": ["b", "a"]}).tolist() == [60, 10]
+    assert model.engine.traffic.between(0, 43_200) / 86_400 == pytest.approx(0.1, abs=0.05)
 
 
 def test_an_empty_minimum_is_not_zero():
-    blank, zero = (cb.fit(log_of(*[(80, 40, True, minimum, 0)] * 200), 1) for minimum in (None, 0))
+    blank, zero = (cb.fit(log_of(*[(80, 40, True, minimum, 0)] * 200), 1, trust="all") for minimum in (None, 0))
     np.testing.assert_array_equal(
-        curve(blank), curve(cb.fit({"value": [80] * 200, "bid": [40] * 200, "won": [1] * 200}, 1))
+        curve(blank), curve(cb.fit({"value": [80] * 200, "bid": [40] * 200, "won": [1] * 200}, 1, trust="all"))
     )
     assert curve(blank)[1] < 0.7 < curve(zero)[1]
 
@@ -78,7 +94,7 @@ def test_contradictions_are_counted_past_the_first_batch():
     minimums[[70_000, 199_999]] = 41
     log = {"value": np.full(200_000, 80), "bid": np.full(200_000, 40), "won": np.ones(200_000), "min_to_win": minimums}
     with pytest.raises(cb.InputError, match=r"row 70001 .*: 2 of 200,000"):
-        list(OwnLog(log, 1))
+        OwnLog(log, 1).in_order()
 
 
 def test_a_bid_between_ticks_is_learned_as_the_tick_that_does_the_same():
@@ -89,7 +105,7 @@ def test_a_bid_between_ticks_is_learned_as_the_tick_that_does_the_same():
         (9, 0.125, False, None, 0.125),
         (9, 0.29, True, None, 0),  # 28.999… ticks in floating point
     )
-    assert next(iter(OwnLog(log))).whole_bids().tolist() == [5, 6, 7, 13, 29]
+    assert next(iter(OwnLog(log).in_order())).whole_bids().tolist() == [5, 6, 7, 13, 29]
 
 
 @pytest.mark.parametrize(
@@ -121,6 +137,6 @@ def test_a_warm_start_earns_more_and_still_explores():
     assert warm.surplus > cold.surplus
 
     # This incumbent always won, so only exploring can find that a tenth of its bid is enough.
-    model = cb.fit({"value": [100] * 20_000, "bid": [80] * 20_000, "won": [1] * 20_000}, 1)
+    model = cb.fit({"value": [100] * 20_000, "bid": [80] * 20_000, "won": [1] * 20_000}, 1, trust="outcomes")
     found = cb.replay({"value": [100] * 20_000, "price": [8] * 20_000}, "auto", feedback="binary", model=model)
     assert np.median(found.results[0].shown[:, 1]) < 12

@@ -31,7 +31,7 @@ def log(tmp_path, monkeypatch):
 def test_a_log_with_no_minimums_cannot_tell_and_says_what_would():
     text = run("fit log.csv --tick 1")
     assert "This log cannot tell" in text
-    assert "Log min_to_win on wins" in text
+    assert "log min_to_win on wins" in text
     assert "auctions picked at random" in text
     assert "Should you switch? Yes" in run("fit log.csv --tick 1 --min-to-win price")
 
@@ -55,12 +55,44 @@ def test_every_form_of_file_gives_the_same_numbers(log):
     assert others == [clean] * len(others)
 
 
-def test_the_report_keeps_segment_names_as_text():
+def test_the_report_keeps_users_names_as_text():
     run("fit log.csv --tick 1 --segment site --report fit.html")
     page = Path("fit.html").read_text()
-    assert "Segment 007" in page
-    assert "Segment &lt;b&gt;$x^$" in page
+    assert "segment: site" in page
     assert page.count("<img") == 4
+    Path("odd.csv").write_text(Path("log.csv").read_text().replace("site", SITE, 1))
+    run(f"fit odd.csv --tick 1 --feature {SITE} --report fit.html")
+    assert "&lt;b&gt;$x^$" in Path("fit.html").read_text()
+
+
+def test_a_refused_log_leaves_no_model_until_the_check_is_overruled(log):
+    log[log.won].to_csv("wins.csv", index=False)
+    with pytest.raises(cb.InputError, match=r"no losses.*--trust outcomes"):
+        run("fit wins.csv --tick 1 -o model.npz")
+    assert not Path("model.npz").exists()
+    run("fit wins.csv --tick 1 -o model.npz --trust outcomes")
+    assert cb.load("model.npz").lessons == log.won.sum()
+
+
+def test_notices_apart_give_the_joined_logs_numbers(log):
+    log = log.assign(auction_id=log.index + 10**12, time=log.index)
+    log.drop(columns=["won", "price"]).sample(frac=1, random_state=0).to_csv("bids.csv", index=False)
+    log[log.won][["auction_id", "price"]].to_parquet("wins.parquet")
+    log[~log.won][["auction_id", "price"]].to_json("losses.jsonl", orient="records", lines=True)
+    line = "fit bids.csv --wins wins.parquet --losses losses.jsonl --id auction_id --tick 1 --min-to-win price"
+    assert (
+        json.loads(run(f"{line} --json"))["gain"]
+        == json.loads(run("fit log.csv --tick 1 --min-to-win price --json"))["gain"]
+    )
+    assert f"Of 1,000 bids, {log.won.sum()} won, {(~log.won).sum()} had a loss notice." in run(line)
+
+
+def test_too_many_rows_for_a_workbook_are_refused_before_any_is_priced(monkeypatch):
+    cb.Bidder().save("model.npz")
+    Path("many.csv").write_text("value\nnot even a number\n" + "1\n" * 10)
+    monkeypatch.setattr("crossbandit.tables.sinks.SHEET_ROWS", 5)
+    with pytest.raises(cb.InputError, match="5 rows at most"):
+        run("bid model.npz many.csv -o priced.xlsx")
 
 
 def test_bid_keeps_the_columns_and_the_model():

@@ -194,8 +194,11 @@ class Database:
 
         self.connection.register(name, pa.RecordBatchReader.from_batches(first.schema, watched()))
 
+    def run(self, query: str) -> list[Any]:
+        return list(self.connection.execute(query).fetchall())
+
     def batches(self, query: str) -> Iterator[pa.RecordBatch]:
-        yield from self.connection.execute(query).to_arrow_reader(BATCH_ROWS)
+        yield from self.connection.sql(query).to_arrow_reader(BATCH_ROWS)
 
 
 def sorted_by(order: str, batches: Iterable[R]) -> Iterator[R]:

@@ -5,15 +5,15 @@ from typing import Annotated
 from typer import Option
 
 
-def _column(holds: str, usual: str) -> object:
+def column(holds: str, usual: str) -> object:
     return Option(help=f"The column of {holds}, or none.  [default: {usual}, if there is one]", metavar="COLUMN")
 
 
 Value = Annotated[str, Option(help="The column of values or, in procurement, of costs.", metavar="COLUMN")]
-Floor = Annotated[str | None, _column("floors", "floor")]
-Ceiling = Annotated[str | None, _column("ceilings in procurement", "ceiling")]
-Exchange = Annotated[str | None, _column("exchanges", "exchange")]
-Time = Annotated[str | None, _column("times that put the rows in order", "time or timestamp")]
+Floor = Annotated[str | None, column("floors", "floor")]
+Ceiling = Annotated[str | None, column("ceilings in procurement", "ceiling")]
+Exchange = Annotated[str | None, column("exchanges", "exchange")]
+Time = Annotated[str | None, column("times that put the rows in order", "time or timestamp")]
 Segments = Annotated[
     list[str] | None, Option(help="A column of segments. Repeatable, from coarse to fine.", metavar="COLUMN")
 ]

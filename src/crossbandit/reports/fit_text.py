@@ -1,17 +1,24 @@
 """An assessment in words and numbers, for the terminal and the page alike."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
+from crossbandit.auctions.formats import FIRST_PRICE, SECOND_PRICE
 from crossbandit.auctions.offline.assess import Assessment
-from crossbandit.auctions.offline.evaluate import FEWEST_ROWS, GainBounds
+from crossbandit.auctions.offline.evaluate import FEWEST_ROWS, Calibration, GainBounds
+from crossbandit.auctions.offline.notices import Matches
+from crossbandit.reports.amounts import money
 
 
 def reading(assessment: Assessment) -> list[str]:
     """What became of the log's rows."""
-    counts = assessment.counts
+    counts, requests = assessment.counts, assessment.log.requests
+    order = f"in order of {requests.time!r}" if requests.time else "in the order of the file"
     lines = [
-        f"Learned from {counts.learned:,} of {counts.rows:,} rows; {counts.with_minimum:,} gave the minimum to win.",
+        _matched(assessment.matches) if assessment.matches else "",
+        f"Learned from {counts.learned:,} of {counts.rows:,} rows, {order}; "
+        f"{counts.with_minimum:,} gave the minimum to win.",
         counts.left_out(),
     ]
     if counts.off_tick:
@@ -22,82 +29,140 @@ def reading(assessment: Assessment) -> list[str]:
     return [line for line in lines if line]
 
 
+def _matched(matches: Matches) -> str:
+    bids = {
+        "won": matches.wins,
+        "had a loss notice": matches.losses,
+        "had no notice and count as losses": matches.silent_losses,
+        "have no known outcome": matches.unknown,
+        "are too recent to judge": matches.too_recent,
+    }
+    extra = {
+        "repeated notices": matches.repeated_notices,
+        "repeated bids": matches.repeated_bids,
+        "notices with no bid": matches.without_bid,
+    }
+    kinds, ignored = (", ".join(f"{n:,} {words}" for words, n in counts.items() if n) for counts in (bids, extra))
+    return f"Of {matches.bids:,} bids, {kinds}." + (ignored and f" Ignored: {ignored}.")
+
+
 def verdict(assessment: Assessment) -> str:
     gain = assessment.gain
+    by_bounds = gain.interval is not None and not gain.interval[0] <= 0 <= gain.interval[1]
+    grounds = "whatever the prices that the log hides" if by_bounds else "as its randomised bids show"
     answer = {
-        "switch": "Yes: the suggested bids earn more than the logged ones, whatever the prices that the log hides.",
-        "stay": "No: the suggested bids earn less than the logged ones, whatever the prices that the log hides.",
+        "switch": f"Yes: the suggested bids earn more than the logged ones, {grounds}.",
+        "stay": f"No: the suggested bids earn less than the logged ones, {grounds}.",
         "cannot tell": "This log cannot tell whether the suggested bids earn more or less than the logged ones.",
     }[gain.verdict]
+    sampled = f"{gain.auctions:,} of " if gain.auctions < assessment.later else ""
     return (
         f"Should you switch? {answer}\n"
-        f"They were fitted on the earlier rows and judged on the last {gain.auctions:,}, "
-        f"where the logged bids earned {gain.logged:.4g} an auction."
+        f"They were fitted on the earlier rows and judged on {sampled}the last {assessment.later:,}, "
+        f"where the logged bids earned {money(gain.logged)} an auction."
     )
 
 
 def gain_table(assessment: Assessment) -> list[list[str]]:
-    gain = assessment.gain
+    gain, robust = assessment.gain, assessment.gain.doubly_robust
     ranges = {
         "Bounds on these auctions": (gain.low, gain.high),
         "Bounds with sampling error (95%)": gain.interval,
-        "The model's own guess": (gain.estimate,),
+        "Doubly robust estimate": (robust.estimate,) if robust else None,
+        "Its interval (95%)": robust.interval if robust else None,
+        "The model's own guess": (gain.estimate,) if gain.estimate_is_supported and not robust else None,
     }
     rows = [["Gain", "An auction", "Of logged surplus"]]
     for name, ends in ranges.items():
         if ends:
             shares = " to ".join(f"{end / gain.logged:+.1%}" for end in ends) if gain.logged > 0 else "n/a"
-            rows.append([name, " to ".join(f"{end:+.4g}" for end in ends), shares])
+            rows.append([name, " to ".join("+" * (end >= 0) + money(end) for end in ends), shares])
     return rows
 
 
 def advice(assessment: Assessment) -> list[str]:
     """What the bounds rest on, why they are apart, and what would settle the question."""
-    gain, counts = assessment.gain, assessment.counts
+    return [*_assumptions(assessment), *_randomisation(assessment), *_remedy(assessment)]
+
+
+def _assumptions(assessment: Assessment) -> Iterator[str]:
+    gain, counts, auction = assessment.gain, assessment.counts, assessment.log.auction
+    weaker, stronger = ("under", "over") if auction.sign() > 0 else ("over", "under")
     reasons = {
-        "under a logged win": gain.open_below,
-        "over a logged loss": gain.open_above,
+        f"{weaker} a logged win": gain.open_below,
+        f"{stronger} a logged loss": gain.open_above,
         "with no logged bid or outcome, or in a tie": gain.open_other,
     }
-    lines = []
     if listed := "; ".join(f"{share:.1%} {reason}" for reason, share in reasons.items() if share):
-        lines.append(f"Auctions where the log does not say if the suggested bid would have won: {listed}.")
+        yield f"Auctions where the log does not say if the suggested bid would have won: {listed}."
+    if not gain.estimate_is_supported and not gain.doubly_robust:
+        yield "The model offers no guess at the gain, because the log has few bids like those that it suggests."
     if gain.ties == "either":
-        lines.append(f"The log's ties went both ways ({counts.ties_won:,} won, {counts.ties_lost:,} lost).")
+        yield f"The log's ties went both ways ({counts.ties_won:,} won, {counts.ties_lost:,} lost)."
     elif gain.from_ties and not counts.ties_won:
-        lines.append(
+        yield (
             "The log shows no tie, so a bid equal to the minimum is taken to win. "
-            f"If ties lose, take {gain.from_ties:.4g} an auction off the gain."
+            f"If ties lose, take {money(gain.from_ties)} an auction off the gain."
         )
+    if auction.code == FIRST_PRICE and 2 * counts.unshaded > counts.learned:
+        yield "Most bids equal their values. If winners paid the second price, give --auction second-price."
+    if auction.code == SECOND_PRICE:
+        yield "In a second-price auction the suggested bid is the value itself, and no other bid can earn more."
+        if counts.with_minimum < counts.learned - counts.lost:
+            yield "A win with no min_to_win is taken to have cost its bid, so the logged surplus is understated."
+
+
+def _randomisation(assessment: Assessment) -> Iterator[str]:
+    robust = assessment.gain.doubly_robust
+    if robust is None:
+        if assessment.log.propensity and assessment.gain.verdict == "cannot tell":
+            yield "Too few of the randomised bids came near the suggested ones to estimate the gain from propensities."
+        return
+    if robust.reached < 0.95:
+        yield (
+            f"Randomised bids reach {robust.reached:.0%} of the suggested bids' surplus, and the interval takes the "
+            "worst and the best case for the rest. Randomising over a wider range of ticks would narrow it."
+        )
+    if robust.enough is not None:
+        verb = "would have been enough for" if robust.enough <= robust.randomised else "would make sure of"
+        yield (
+            f"{robust.randomised:.1%} of the bids were randomised. In a log of this length, about "
+            f"{100 * robust.enough:.2g}% {verb} a verdict.".replace("1e+02", "100")
+        )
+
+
+def _remedy(assessment: Assessment) -> Iterator[str]:
+    gain = assessment.gain
+    more = "a larger --judge" if gain.auctions < assessment.later else "a longer log"
     if gain.interval is None:
-        lines.append(f"A verdict needs at least {FEWEST_ROWS} later rows.")
-    elif gain.verdict == "cannot tell":
-        lines.append(_remedy(gain))
-    return lines
-
-
-def _remedy(gain: GainBounds) -> str:
-    trial = (
-        f"try the suggested bids on about {float(f'{gain.trial_auctions:.2g}'):,.0f} auctions picked at random, beside "
-        f"as many of your own: that measures the gain to within {gain.trial_margin:.2g} an auction"
-    )
-    if gain.low == gain.high or not gain.low <= 0 <= gain.high:
-        return "Only sampling error stands in the way: a longer log would narrow it."
-    if gain.open_below or gain.open_above:
+        yield f"A verdict needs at least {FEWEST_ROWS} later rows."
+    elif gain.verdict != "cannot tell" or assessment.log.auction.code == SECOND_PRICE:
+        return
+    elif gain.low == gain.high or not gain.low <= 0 <= gain.high or (gain.doubly_robust and gain.doubly_robust.enough):
+        yield f"Only sampling error stands in the way: {more} would narrow it."
+    elif gain.open_below or gain.open_above:
         side = "wins" if not gain.open_above else "losses" if not gain.open_below else "wins and losses"
-        return f"More rows like these would not settle it. Log min_to_win on {side}, or {trial}."
-    return f"More rows like these would not settle it. Instead, {trial}."
+        randomise = "" if assessment.log.propensity else "randomise some bids and log their propensity, "
+        yield f"To settle it, log min_to_win on {side}, {randomise}or {_trial(gain)}."
+    else:
+        yield f"To settle it, {_trial(gain)}."
 
 
-def calibration(assessment: Assessment) -> str:
-    bins = assessment.calibration
-    if not (bids := sum(group.bids for group in bins)):
-        return "No later row has an outcome to check the model's chances against."
-    predicted, won = (sum(group.bids * group[column] for group in bins) / bids for column in (1, 2))
-    error = sum(group.bids * abs(group.predicted - group.won) for group in bins) / bids
+def _trial(gain: GainBounds) -> str:
     return (
-        f"The model expected {predicted:.1%} of the later logged bids to win, and {won:.1%} did. "
-        f"Grouped by chance, it was out by {100 * error:.1f} points on average."
+        f"try the suggested bids on about {float(f'{gain.trial_auctions:.2g}'):,.0f} auctions picked at random, beside "
+        f"as many of your own: that measures the gain to within {money(float(f'{gain.trial_margin:.2g}'))} an auction"
+    )
+
+
+def calibration(groups: list[Calibration]) -> str:
+    if not (bids := sum(group.bids for group in groups)):
+        return "No later row has an outcome to check the model's win probabilities against."
+    predicted, won = (sum(group.bids * group[column] for group in groups) / bids for column in (1, 2))
+    error = sum(group.bids * abs(group.predicted - group.won) for group in groups) / bids
+    return (
+        f"The model expected {predicted:.1%} of the later bids to win, and {won:.1%} did. "
+        f"With bids grouped by win probability, it was out by {100 * error:.1f} points on average."
     )
 
 
@@ -105,6 +170,7 @@ def as_json(assessment: Assessment) -> dict[str, Any]:
     gain = {name: number for name, number in asdict(assessment.gain).items() if name != "steps"}
     return {
         "counts": asdict(assessment.counts),
+        "matches": assessment.matches and asdict(assessment.matches),
         "verdict": assessment.gain.verdict,
         "gain": gain,
         "calibration": [group._asdict() for group in assessment.calibration],

@@ -1,24 +1,26 @@
-"""Trying a frozen model on the rows of a log that came after it: its calibration, and its gain over the logged bids."""
+"""Trying a frozen model on rows of a log that came after it: its calibration, and its gain over the logged bids."""
 
 import math
-from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from crossbandit.auctions.arrays import Floats
-from crossbandit.auctions.offline.bounds import TieRule, logged_surplus, row_bounds
-from crossbandit.auctions.offline.logs import Outcomes
+from crossbandit.auctions.arrays import Floats, Mask
+from crossbandit.auctions.formats import SECOND_PRICE
+from crossbandit.auctions.offline.bounds import RowBounds, TieRule, logged_surplus, margins, row_bounds
+from crossbandit.auctions.offline.outcomes import Outcomes
+from crossbandit.auctions.offline.propensities import DoublyRobust, doubly_robust, in_steps, mean_interval
 from crossbandit.auctions.offline.suggesting import Frozen
-from crossbandit.auctions.replay.metrics import STEPS, paired_interval
 
 FEWEST_ROWS = 200  # for a bootstrap to mean anything
 _BINS = 10
+_VALUE_BANDS = 20
+_MOST_UNSUPPORTED = 0.25
 
 
 class Calibration(NamedTuple):
-    """The logged bids to which the model gave about the same chance."""
+    """Some `bids` to which the model gave about the same win probability: its mean, and the share that won."""
 
     bids: int
     predicted: float
@@ -35,8 +37,10 @@ class GainBounds:
     high: float
     interval: tuple[float, float] | None  # the bounds widened to 95% for sampling; None if the rows are too few
     estimate: float  # the model's own guess within the bounds
-    open_below: float  # the fraction of auctions left open because the suggestion is under a logged win,
-    open_above: float  # or over a logged loss,
+    estimate_is_supported: bool  # whether most suggestions are settled, or lie among the logged bids
+    doubly_robust: DoublyRobust | None  # if the log has propensities, and enough random bids near the suggested ones
+    open_below: float  # the fraction of auctions left open because the suggestion is weaker than a logged win,
+    open_above: float  # or stronger than a logged loss,
     open_other: float  # or for want of a bid, an outcome or a rule for ties
     ties: TieRule
     from_ties: float  # the part of `low` that comes from winning ties
@@ -46,77 +50,94 @@ class GainBounds:
 
     @property
     def verdict(self) -> Literal["switch", "stay", "cannot tell"]:
-        low, high = self.interval or (0.0, 0.0)
-        return "switch" if low > 0 else "stay" if high < 0 else "cannot tell"
+        """From the bounds if they settle it, since they assume less, and otherwise from the propensities."""
+        for low, high in filter(None, [self.interval, self.doubly_robust.interval if self.doubly_robust else None]):
+            if low > 0 or high < 0:
+                return "switch" if low > 0 else "stay"
+        return "cannot tell"
 
 
 class Backtest:
-    """Takes the later rows in order. It must be told how many there are."""
+    """What a `model` would have bid in `rows` that it has not learned, and what the log says of those bids."""
 
-    def __init__(self, model: Frozen, auctions: int, ties: TieRule) -> None:
-        self._model, self._auctions, self._ties, self._done = model, auctions, ties, 0
-        self._steps, self._bins = np.zeros((3, STEPS)), np.zeros((3, _BINS))
-        self._sums: defaultdict[str, float] = defaultdict(float)
+    def __init__(self, model: Frozen, rows: Outcomes, ties: TieRule) -> None:
+        self.model, self.rows, self.ties = model, rows, ties
+        self.bids, self.probabilities = model.suggest(rows)
+        self.logged_probabilities = model.win_probabilities(rows, rows.whole_bids())
+        self.bounds = row_bounds(rows, self.bids, ties)
 
-    def add(self, rows: Outcomes) -> None:
-        bids = self._model.bids(rows.values, rows.floors, rows.keys)
-        ours, theirs = (
-            self._model.chances(rows.values, rows.floors, rows.keys, made) for made in (bids, rows.whole_bids())
-        )
-        low, high, wins, loses = row_bounds(rows, bids, self._ties)
-        steps = np.minimum((self._done + np.arange(len(rows))) * STEPS // self._auctions, STEPS - 1)
-        self._steps += [np.bincount(steps, weights, STEPS) for weights in (low, high, None)]
-        self._done += len(rows)
-
-        known = rows.won | rows.lost
-        bins = np.minimum(theirs[known] * _BINS, _BINS - 1).astype(np.int64)
-        self._bins += [np.bincount(bins, weights, _BINS) for weights in (None, theirs[known], rows.won[known])]
-
-        # The model's chance for our bid, given how the logged one ended.
-        is_open, tied = ~(wins | loses), bids == rows.minimums
-        chances = np.clip(
-            (ours - theirs * rows.lost) / np.select([rows.won, rows.lost], [theirs, 1 - theirs], 1).clip(1e-9), 0, 1
-        )
-        chances = np.where(is_open, np.where(tied, 0.5, chances), wins)
-        margins, logged = np.fmax(rows.values - bids, 0), logged_surplus(rows)
-        unheard = np.where(rows.unknown, theirs * (rows.values - rows.bids), 0.0)
-        totals = {
-            "logged": logged,
-            "estimate": np.clip(margins * chances - logged - unheard, low, high),
-            "squares": margins**2 * chances + logged**2,
-            "open_below": is_open & ~tied & rows.won,
-            "open_above": is_open & ~tied & rows.lost,
-            "open_other": (high > low) & (tied | ~known),
-            "from_ties": margins * (wins & tied & (bids > rows.floors) & (bids != rows.bids)),
-        }
-        for name, amounts in totals.items():
-            self._sums[name] += float(amounts.sum())
+    def expected_gains(self, bids: Floats, probabilities: Floats, bounds: RowBounds) -> Floats:
+        """The gain from each of `bids`: exact where the log settles it, and otherwise as the model expects."""
+        rows, theirs = self.rows, self.logged_probabilities
+        wins = self._given_outcome(bids, probabilities, bounds)
+        if rows.auction.code == SECOND_PRICE:  # the gain is where only the higher bid wins, at a price between the two
+            wins = np.where(rows.won, 1 - wins, wins) / 2
+        unheard = probabilities * margins(rows, bids) - theirs * margins(rows, rows.bids)
+        known = bounds.low + (bounds.high - bounds.low) * wins
+        return np.where(rows.unknown, np.clip(unheard, bounds.low, bounds.high), known)
 
     def calibration(self) -> list[Calibration]:
-        return [
-            Calibration(int(bids), chance / bids, won / bids) for bids, chance, won in self._bins.T.tolist() if bids
-        ]
+        """Of the logged bids or, in a log that has none, of the suggested ones."""
+        if (known := self.rows.won | self.rows.lost).any():
+            return _calibration(self.logged_probabilities[known], self.rows.won[known])
+        known = (self.bounds.wins | self.bounds.loses) & ~np.isnan(self.bids)
+        return _calibration(self.probabilities[known], self.bounds.wins[known])
 
     def gain(self) -> GainBounds:
-        tick, (low, high, auctions) = self._model.bidder.tick, self._steps
-        means = {name: total / self._done for name, total in self._sums.items()}
-        logged, estimate = means["logged"], means["estimate"]
-        variance = max(means["squares"] - logged**2 - (logged + estimate) ** 2, 0.0)
+        rows, bids, tick = self.rows, self.bids, self.model.bidder.tick
+        (low, high, wins, loses), enough = self.bounds, len(rows) >= FEWEST_ROWS
+        is_open, tied = ~(wins | loses), bids == rows.minimums
+        ours, theirs = margins(rows, bids), logged_surplus(rows)
+        logged, estimate = (
+            float(theirs.mean()),
+            float(self.expected_gains(bids, self.probabilities, self.bounds).mean()),
+        )
+        squares = float((ours**2 * self._given_outcome(bids, self.probabilities, self.bounds) + theirs**2).mean())
+        variance = max(squares - logged**2 - (logged + estimate) ** 2, 0.0)
         margin = max(abs(estimate) / 2, abs(logged) / 100)
-        interval = paired_interval(low * tick, auctions)[0], paired_interval(high * tick, auctions)[1]
+        weighted = None
+        if enough and rows.propensities is not None and rows.auction.code != SECOND_PRICE:
+            weighted = doubly_robust(self.model, rows, bids, self.probabilities, self.logged_probabilities, self.bounds)
         return GainBounds(
-            auctions=self._done,
+            auctions=len(rows),
             logged=logged * tick,
-            low=float(low.sum()) * tick / self._done,
-            high=float(high.sum()) * tick / self._done,
-            interval=interval if self._done >= FEWEST_ROWS else None,
+            low=float(low.mean()) * tick,
+            high=float(high.mean()) * tick,
+            interval=mean_interval(low * tick, high * tick) if enough else None,
             estimate=estimate * tick,
-            open_below=means["open_below"],
-            open_above=means["open_above"],
-            open_other=means["open_other"],
-            ties=self._ties,
-            from_ties=means["from_ties"] * tick,
+            estimate_is_supported=self._unsupported() <= _MOST_UNSUPPORTED,
+            doubly_robust=weighted,
+            open_below=float((is_open & ~tied & rows.won).mean()),
+            open_above=float((is_open & ~tied & rows.lost).mean()),
+            open_other=float(((high > low) & (tied | ~(rows.won | rows.lost))).mean()),
+            ties=self.ties,
+            from_ties=float((ours * (wins & tied & (bids != rows.floors) & (bids != rows.bids))).mean()) * tick,
             trial_auctions=max(math.ceil(variance * (1.96 / margin) ** 2) if margin else 0, FEWEST_ROWS),
             trial_margin=margin * tick,
-            steps=self._steps[:2] * tick,
+            steps=np.array([in_steps(low), in_steps(high)]) * tick,
         )
+
+    def _unsupported(self) -> float:
+        """The share of what is unsettled in which the suggestion is shaded unlike the logged bids of like value."""
+        rows, (low, high, _, _) = self.rows, self.bounds
+        made, outside = rows.won | rows.lost, np.ones(len(rows), bool)
+        ours, theirs = (bids / np.maximum(rows.values, 1) for bids in (self.bids, rows.bids))
+        for band in np.array_split(np.argsort(rows.values), _VALUE_BANDS):
+            if made[band].any():
+                least, most = np.quantile(theirs[band][made[band]], [0.02, 0.98])
+                outside[band] = (ours[band] < least) | (ours[band] > most)
+        surplus = float((margins(rows, self.bids) * self.probabilities).sum())
+        return float(((high - low) * outside).sum()) / max(float((high - low).sum()), surplus, 1e-12)
+
+    def _given_outcome(self, bids: Floats, probabilities: Floats, bounds: RowBounds) -> Floats:
+        """The probability that each of `bids` wins, given how the logged one ended."""
+        rows, theirs = self.rows, self.logged_probabilities
+        possible = np.select([rows.won, rows.lost], [theirs, 1 - theirs], 1).clip(1e-9)
+        given = np.where(bids == rows.minimums, 0.5, np.clip((probabilities - theirs * rows.lost) / possible, 0, 1))
+        return np.where(bounds.wins | bounds.loses, bounds.wins, given)
+
+
+def _calibration(probabilities: Floats, won: Mask) -> list[Calibration]:
+    bins = np.minimum(probabilities * _BINS, _BINS - 1).astype(np.int64)
+    sums = np.transpose([np.bincount(bins, weights, _BINS) for weights in (None, probabilities, won)])
+    return [Calibration(int(bids), predicted / bids, wins / bids) for bids, predicted, wins in sums.tolist() if bids]

@@ -1,197 +1,202 @@
-"""A bidder's own log: what it bid and how that ended, with the market price seldom or never."""
+"""Reading a bidder's own log: what it bid and how that ended, with the market price seldom or never."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Self
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
 
-from crossbandit.auctions.arrays import Floats
-from crossbandit.auctions.features.keys import Keys
-from crossbandit.auctions.formats import FIRST_PRICE, Format
-from crossbandit.auctions.logs import Requests, listed, money_in, optional_column
+from crossbandit.auctions.arrays import Mask
+from crossbandit.auctions.formats import NAMES, Format, format_of
+from crossbandit.auctions.logs import Requests, check_zero, listed, money_in, optional_column
+from crossbandit.auctions.offline.notices import Logged, Matches, Notices
+from crossbandit.auctions.offline.outcomes import FEW_TICKS, Counts, Outcomes, signed_limits, within_limits
+from crossbandit.auctions.ordering import Ordered, Rows
 from crossbandit.auctions.ticks import tick_of
 from crossbandit.errors import InputError
-from crossbandit.tables import Batch, Column, Source, Table
+from crossbandit.tables import Batch, Column, Dialect, Source, Table
 from crossbandit.tables.part import key
 
-Mask = NDArray[np.bool_]
-_FEW_TICKS = 5
+
+def format_columns(table: Table, auction: Format) -> list[Column]:
+    """The column `auction`, if a buyer's table has one that gives each row's format, as the service's export does."""
+    column = Column("auction", "text")
+    first = next(table.batches([column]), None) if table.has(column.name) and auction.sign() > 0 else None
+    return [column] if first and set(first.text(column.name).names) & set(NAMES[:2]) else []
 
 
-@dataclass(frozen=True)
-class Outcomes:
-    """Consecutive rows of a log, with money in ticks, which need not be whole.
-
-    A row that neither `won` nor `lost` had no bid, a bid under its floor, or an `unknown` outcome.
-    """
-
-    values: Floats
-    floors: Floats
-    bids: Floats  # NaN for none
-    minimums: Floats  # never under the floor; NaN for unknown
-    won: Mask
-    lost: Mask
-    unknown: Mask
-    keys: Keys
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def __getitem__(self, rows: slice | Mask | NDArray[np.int64]) -> Self:
-        return replace(self, **{field.name: getattr(self, field.name)[rows] for field in fields(self)})
-
-    def whole_bids(self) -> Floats:
-        """The tick that does what each bid did: the one below, unless the floor or a winner's minimum is higher."""
-        return np.asarray(np.fmax(np.floor(self.bids), np.ceil(np.fmax(self.floors, self.minimums * self.won))))
-
-
-@dataclass
-class Counts:
-    """Every row is either learned, or counted under one of the four names that follow that."""
-
-    rows: int = 0
-    learned: int = 0
-    no_bid: int = 0
-    unknown: int = 0
-    under_floor: int = 0
-    contradictory: int = 0
-    lost: int = 0  # these are all among the learned rows
-    with_minimum: int = 0
-    off_tick: int = 0
-    tiny: int = 0  # off the tick, and so low that rounding changes them much
-    ties_won: int = 0
-    ties_lost: int = 0
-
-    def add(self, rows: Outcomes) -> None:
-        learned, no_bid, tied = rows.won | rows.lost, np.isnan(rows.bids), rows.bids == rows.minimums
-        off_tick = learned & (rows.bids != np.floor(rows.bids))
-        kinds = {
-            "learned": learned,
-            "no_bid": no_bid,
-            "unknown": rows.unknown,
-            "under_floor": rows.bids < rows.floors,
-            "lost": rows.lost,
-            "with_minimum": learned & ~np.isnan(rows.minimums),
-            "off_tick": off_tick,
-            "tiny": off_tick & (rows.bids < _FEW_TICKS),
-            "ties_won": tied & rows.won & (rows.bids > rows.floors),  # meeting the floor is no tie
-            "ties_lost": tied & rows.lost,
-        }
-        for name, mask in kinds.items():
-            setattr(self, name, getattr(self, name) + int(np.count_nonzero(mask)))
-
-    def left_out(self) -> str:
-        """The rows that were not learned, in words, or "" if there are none."""
-        reasons = {
-            "with no bid": self.no_bid,
-            "with an unknown outcome": self.unknown,
-            "with a bid under the floor": self.under_floor,
-            "skipped as contradictory": self.contradictory,
-        }
-        words = ", ".join(f"{count:,} {reason}" for reason, count in reasons.items() if count)
-        if self.unknown and self.learned and not self.lost:
-            words += ". No row is a loss: if an empty outcome means one, write 0 there, or the model will bid too low"
-        return words and f"Rows not learned: {words}."
+def other_format(batch: Batch, auction: Format) -> Mask:
+    codes, names = batch.text("auction")
+    return np.array([name in NAMES and format_of(name) != auction for name in names])[codes]
 
 
 class OwnLog:
-    """Each pass checks every row, and leaves its `counts`. The arguments are those of `fit`."""
+    """A log of bids with their outcomes, in one table or with notices apart. The arguments are those of `fit`."""
 
     def __init__(
         self,
         source: Source,
         tick: float = 0.01,
         *,
-        value: str = "value",
+        auction: str = "first-price",
         bid: str = "bid",
         won: str = "won",
+        won_if: Sequence[str] = (),
+        lost_if: Sequence[str] = (),
         min_to_win: str | None = None,
-        floor: str | None = None,
-        segments: Sequence[str] = (),
-        features: Sequence[str] = (),
+        zero: str | None = None,
+        propensity: str | None = None,
+        wins: Source | None = None,
+        losses: Source | None = None,
+        id: str | None = None,
+        silence: str = "loss",
+        expire_after: float = 1800.0,
+        columns: Sequence[str] | None = None,
+        encoding: str | None = None,
+        decimal: str | None = None,
         skip_contradictions: bool = False,
+        **described: Any,
     ) -> None:
-        self.tick, self.counts, self._table = tick_of(tick), Counts(), Table(source)
-        self.segments, self.features = listed(segments), listed(features)
-        self._value, self._bid, self._won, self._skip = value, bid, won, skip_contradictions
-        self._minimum = optional_column(self._table, min_to_win, "min_to_win")
-        self._floor = optional_column(self._table, floor, "floor")
-        named = [key(name) for name in (value, bid, won, self._minimum, self._floor) if name]
+        check_zero(zero)
+        dialect = Dialect(columns, encoding, decimal)
+        self.tick, self.auction, self.table = tick_of(tick), format_of(auction), Table(source, dialect)
+        self.requests = Requests(self.table, self.tick, auction=self.auction, **described)
+        self.zero, self.counts, self._skip = zero, Counts(), skip_contradictions
+        self._notices: Notices | None = None
+        self._bid, self.propensity = bid, optional_column(self.table, propensity, "propensity")
+        if wins is None and losses is None:
+            self._outcome = Column(won, "flag", True, tuple(listed(won_if)), tuple(listed(lost_if)))
+            self._minimum = optional_column(self.table, min_to_win, "min_to_win")
+        elif wins is None or id is None:
+            raise InputError("notices in separate files need --wins, and --id to name the column that joins them")
+        else:
+            tables = [None if part is None else Table(part, replace(dialect, columns=None)) for part in (wins, losses)]
+            self._notices = Notices(tables, id, min_to_win, self.requests, zero, silence, expire_after)
+            self._outcome, self._minimum = Column(id, "id"), None
+        self._formats = format_columns(self.table, self.auction)
+        self._check_names()
+
+    @property
+    def matches(self) -> Matches | None:
+        """How the notices matched the bids, if they came apart."""
+        return self._notices.matches if self._notices else None
+
+    def in_order(self, progress: Callable[[int], None] = lambda rows: None) -> Ordered[Outcomes]:
+        """Check and count every row, and return those that are usable in order of time."""
+        if self._notices:
+            self._notices.join(self._with_ids(progress))
+        return Ordered(self._read, progress)
+
+    def _check_names(self) -> None:
+        requests, after = self.requests, [self._bid, self._outcome.name, self._minimum, self.propensity]
+        named = [key(name) for name in (requests.value, requests.limit, *after) if name]
         if len(set(named)) < len(named):
             raise InputError(f"the column {max(named, key=named.count)!r} is named for two purposes")
+        unknowable = {key(name) for name in after if name and (name != self._outcome.name or not self._notices)}
+        for name in (*requests.segments, *requests.features):
+            if key(name) in unknowable:
+                raise InputError(f"the column {name!r} is not known before a bid, so it cannot describe the request")
 
-    def __iter__(self) -> Iterator[Outcomes]:
-        return self._pass(self.segments, self.features)
+    def _batches(self, full: bool) -> Iterator[tuple[Batch, Logged]]:
+        optional = [Column(name, may_be_empty=True) for name in (self._bid, self._minimum, self.propensity) if name]
+        first = 0
+        for batch in self.table.batches([*self.requests.columns(full), self._outcome, *optional, *self._formats]):
+            nothing = np.full(len(batch), np.nan)
+            propensities = batch.money(self.propensity) if self.propensity else None
+            bids = money_in(batch, self._bid, self.tick)
+            if propensities is not None and (bad := (propensities > 1) | ((propensities == 0) & (bids > 0))).any():
+                raise InputError(
+                    f"{batch.where(int(bad.argmax()))}: a propensity is the probability with which that very bid was "
+                    "chosen, so it is above 0 and at most 1. Give --propensity none to ignore the column"
+                )
+            yield (
+                batch,
+                Logged(
+                    **self.requests.fields(batch, first, full),
+                    bids=bids,
+                    results=np.full(len(batch), -1, np.int8) if self._notices else batch.flag(self._outcome.name),
+                    minimums=money_in(batch, self._minimum, self.tick) if self._minimum else nothing,
+                    propensities=propensities,
+                    other_format=other_format(batch, self.auction) if self._formats else None,
+                ),
+            )
+            first += len(batch)
 
-    def survey(self) -> Iterator[int]:
-        """A quicker pass that only checks and counts. It yields the rows so far."""
-        self._table.batches(
-            self._requests(self.segments, self.features).columns()
-        )  # they must be there, but can be anything
-        return (self.counts.rows for _ in self._pass([], []))
+    def _with_ids(self, progress: Callable[[int], None]) -> Iterator[tuple[pa.Array, Logged]]:
+        done = 0
+        for batch, rows in self._batches(True):
+            progress(done := done + len(rows))
+            yield batch.ids(self._outcome.name), rows
 
-    def _requests(self, segments: list[str], features: list[str]) -> Requests:
-        named = {"value": self._value, "floor": self._floor, "exchange": "none", "time": "none"}
-        return Requests(self._table, self.tick, segments=segments, features=features, **named)  # type: ignore[arg-type]
-
-    def _pass(self, segments: list[str], features: list[str]) -> Iterator[Outcomes]:
-        columns = [Column(self._value), Column(self._won, "flag", may_be_empty=True)]
-        columns += [Column(name, may_be_empty=True) for name in (self._bid, self._minimum, self._floor) if name]
-        columns += self._requests(segments, features).columns()
-        self.counts, first = Counts(), ""
-        for batch in self._table.batches(columns):
-            rows, impossible = self._read(batch, segments, features)
-            self.counts.rows += len(rows)
+    def _read(self, full: bool) -> Iterator[Outcomes]:
+        counts, contradiction = Counts(), None
+        for logged in self._notices.settled() if self._notices else (rows for _, rows in self._batches(full)):
+            rows, impossible = self._outcomes(logged)
+            counts.rows += len(rows)
             if impossible.any():
-                first = first or self._explain(batch, rows, int(impossible.argmax()))
-                self.counts.contradictory += int(impossible.sum())
+                contradiction = contradiction or rows[np.flatnonzero(impossible)[:1]]
+                counts.contradictory += int(impossible.sum())
                 rows = rows[~impossible]
-            self.counts.add(rows)
-            if self._skip or not first:  # or else read on only to count
+            counts.add(rows)
+            if self._skip or not contradiction:  # or else read on only to count
                 yield rows
-        self._check(first)
+        counts.too_recent = self.matches.too_recent if self.matches else 0
+        counts.rows += counts.too_recent
+        self.counts = counts
+        self._check(contradiction)
 
-    def _read(self, batch: Batch, segments: list[str], features: list[str]) -> tuple[Outcomes, Mask]:
+    def _outcomes(self, logged: Logged) -> tuple[Outcomes, Mask]:
         """The rows, and which of them contradict themselves."""
-        values, bids, minimums = (
-            self.tick.all_ticks(money_in(batch, name, self.tick)) if name else np.full(len(batch), np.nan)
-            for name in (self._value, self._bid, self._minimum)
-        )
-        known = self._requests(segments, features).fields(batch, 0)
-        floors, flags = self.tick.all_ticks(known["floors"]), batch.flag(self._won)
-        entered = bids >= floors
-        won, lost, unknown = flags == 1, entered & (flags == 0), entered & (flags < 0)
-        minimums = np.maximum(minimums, floors)
-        minimums[unknown] = np.nan
-        impossible = won & (~entered | Format(FIRST_PRICE).contradicts(bids, True, minimums))
-        impossible |= lost & Format(FIRST_PRICE).contradicts(bids, False, minimums)
-        rows = Outcomes(values, floors, bids, minimums, won, lost, unknown, known["keys"])
-        return rows, impossible
+        money = (logged.values, logged.floors, logged.bids, logged.minimums)
+        (values, floors, bids, minimums), sign = map(self.tick.all_ticks, money), self.auction.sign()
+        entered, zeros = sign * bids >= signed_limits(floors, self.auction), minimums == 0
+        won, lost, unknown = logged.results == 1, entered & (logged.results == 0), entered & (logged.results < 0)
+        minimums = within_limits(minimums, floors, self.auction)
+        minimums[unknown | zeros if self.zero == "unknown" else unknown] = np.nan
+        impossible = (won & ~entered) | ((won | lost) & self.auction.contradicts(bids, won, minimums))
+        shared = {name: getattr(logged, name) for name in (*Rows.__dataclass_fields__, "other_format")}
+        fields = (values, floors, bids, minimums, won, lost, unknown, zeros & ~np.isnan(minimums), logged.propensities)
+        return Outcomes(self.auction, *fields, **shared), impossible
 
-    def _explain(self, batch: Batch, rows: Outcomes, row: int) -> str:
-        bid, floor, minimum = (
-            f"{self.tick.money(ticks[row]):.12g}" for ticks in (rows.bids, rows.floors, rows.minimums)
-        )
-        if np.isnan(rows.bids[row]):
-            return f"{batch.where(row)}: it won with no bid"
-        if rows.bids[row] < rows.floors[row]:
-            return f"{batch.where(row)}: a bid of {bid} won under a floor of {floor}"
-        outcome = "won" if rows.won[row] else "lost"
-        return f"{batch.where(row)}: a bid of {bid} {outcome} where the minimum to win was {minimum}"
-
-    def _check(self, contradiction: str) -> None:
+    def _check(self, contradiction: Outcomes | None) -> None:
         counts = self.counts
         if contradiction and not self._skip:
             raise InputError(
-                f"{contradiction}. Rows that contradict themselves: {counts.contradictory:,} of {counts.rows:,}. "
-                "To leave them out, give --skip-contradictions (in Python, skip_contradictions=True)"
+                f"{self._where(contradiction)}: {self._explain(contradiction)}. Rows that contradict themselves: "
+                f"{counts.contradictory:,} of {counts.rows:,}. {self._remedy(contradiction)}"
             )
         if not counts.learned:
             raise InputError(f"the log has no bid with a known outcome. {counts.left_out()}".strip())
         if 2 * counts.tiny > counts.learned:
             raise InputError(
-                f"a tick of {self.tick.money(1):g} is too coarse for this log: most bids are under {_FEW_TICKS} ticks, "
+                f"a tick of {self.tick.money(1):g} is too coarse for this log: most bids are under {FEW_TICKS} ticks, "
                 "and lie between ticks. Give a finer --tick"
             )
+
+    def _where(self, row: Outcomes) -> str:
+        assert row.positions is not None
+        position, batches = int(row.positions[0]), self.table.batches([])
+        while position >= len(batch := next(batches)):
+            position -= len(batch)
+        return batch.where(position)
+
+    def _explain(self, row: Outcomes) -> str:
+        bid, limit, minimum = (f"{self.tick.money(ticks[0]):.12g}" for ticks in (row.bids, row.floors, row.minimums))
+        (bids, _, limits), buying = row.signed(), self.auction.sign() > 0
+        if np.isnan(bids[0]):
+            return "it won with no bid"
+        if bids[0] < limits[0]:
+            return f"a bid of {bid} won {'under a floor' if buying else 'over a ceiling'} of {limit}"
+        price = "minimum to win" if buying else "best rival bid"
+        return (
+            f"a bid of {bid} {'won' if row.won[0] else 'lost'} where the {price} was {0 if row.zeros[0] else minimum}"
+        )
+
+    def _remedy(self, row: Outcomes) -> str:
+        if row.zeros[0]:
+            return "If 0 stands for an unknown price, give --zero unknown"
+        if 2 * self.counts.contradictory > self.counts.with_minimum + self.counts.contradictory > 10:
+            other = "procurement" if self.auction.sign() > 0 else "first-price"
+            return f"So many suggest that the columns are in different units, or that this needs --auction {other}"
+        return "To leave them out, give --skip-contradictions (in Python, skip_contradictions=True)"

@@ -8,66 +8,102 @@ import numpy as np
 from crossbandit import checkpoint
 from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.bidder import Bidder
-from crossbandit.auctions.live import rows
-from crossbandit.auctions.logs import Requests, listed
+from crossbandit.auctions.formats import NAMES, format_of
+from crossbandit.auctions.logs import Requests
+from crossbandit.auctions.offline.logs import format_columns, other_format
+from crossbandit.auctions.offline.outcomes import Outcomes
 from crossbandit.auctions.offline.suggesting import Frozen
 from crossbandit.errors import InputError
 from crossbandit.files import PathLike
-from crossbandit.tables import Batch, Source, Table, writing
+from crossbandit.tables import Batch, Dialect, Source, Table, writing
 
 
 def suggest(model: Bidder | PathLike, requests: Source, **options: Any) -> Floats:
-    """The bid for each request, or NaN for none. `options` are `value`, `floor`, `segments` and `explore`.
+    """The bid for each request, in the table's order, or NaN for none. The model does not change.
 
+    Parameters
+    ----------
+    model : a bidder, or the path of a saved one
+    requests : a table, in any form that `fit` takes
+    value, floor, ceiling, exchange, segments, features : its columns; by default, those that the model was fitted with
+    auction : the format, if it is not the model's. A buyer's model serves first-price and second-price auctions
+    explore : whether to bid as the live bidder would, which tries bids that it knows little about
+    columns, encoding, decimal : as for `fit`
+
+    Examples
+    --------
     >>> from crossbandit import fit
     >>> model = fit({"value": [20] * 100, "bid": [15] * 100, "won": [True] * 100, "min_to_win": [7] * 100}, tick=1)
     >>> suggest(model, {"value": [20, 20, 20], "floor": [0, 9, 25]}).tolist()
     [7.0, 9.0, nan]
     """
-    return np.concatenate([np.zeros(0), *(bids for _, bids in _priced(model, Table(requests), **options))])
+    return np.concatenate([np.zeros(0), *(bids for _, bids in _Pricing(model, requests, **options).batches())])
 
 
 def write_priced(model: Bidder | PathLike, requests: Source, path: PathLike | None, **options: Any) -> None:
     """Write the requests with a column `bid` after their own: to `path`, or else as CSV to standard output."""
-    table, batch = Table(requests), None
+    pricing, batch = _Pricing(model, requests, **options), None
+    table = pricing.table
     with writing(path) as writer:
-        for batch, bids in _priced(model, table, keep_all=True, **options):
+        writer.expect(map(len, table.batches([])))
+        for batch, bids in pricing.batches(keep_all=True):
             writer.write({"bid": bids}, beside=batch)
         if batch is None:
             writer.write({name: [] for name in table.columns} | {"bid_2" if table.has("bid") else "bid": np.zeros(0)})
 
 
-def _priced(
-    model: Bidder | PathLike,
-    table: Table,
-    *,
-    value: str = "value",
-    floor: str | None = None,
-    segments: Sequence[str] | None = None,
-    explore: bool = False,
-    keep_all: bool = False,
-) -> Iterator[tuple[Batch, Floats]]:
-    """Each batch of requests with its suggested bids or, with `explore`, those that the live bidder would make."""
-    model = checkpoint.load_as(Bidder, model)
-    if not explore and np.isnan(model.win_curve(model.tick).chances).any():
-        raise InputError(f"this {model.settings['strategy']} model has no win curve: give --explore for its own bids")
-    names = model.segment_columns if segments is None else listed(segments)
-    frozen, tick = Frozen(model), model.engine.tick
-    requests = Requests(
-        table,
-        tick,
-        value=value,
-        floor=floor,
-        segments=names,
-        features=model.feature_columns,
-        exchange="none",
-        time="none",
-    )
-    first = 0
-    for batch in table.batches(requests.columns(), keep_all=keep_all):
-        values, floors, keys = map(requests.fields(batch, 0).__getitem__, ("values", "floors", "keys"))
-        least = np.ceil(tick.all_ticks(floors))
-        least += tick.money(least) < floors  # not under the floor even by floating-point noise
-        bids, _ = rows.suggest(frozen.bidder, tick.all_ticks(values), least, keys, None, first if explore else None)
-        first += len(bids)
-        yield batch, tick.money(bids)
+class _Pricing:
+    def __init__(
+        self,
+        model: Bidder | PathLike,
+        source: Source,
+        *,
+        auction: str | None = None,
+        segments: Sequence[str] | None = None,
+        features: Sequence[str] | None = None,
+        exchange: str | None = None,
+        explore: bool = False,
+        columns: Sequence[str] | None = None,
+        encoding: str | None = None,
+        decimal: str | None = None,
+        **described: Any,
+    ) -> None:
+        self._model = model = checkpoint.load_as(Bidder, model)
+        self._auction = model.engine.auction if auction is None else format_of(auction)
+        if self._auction.sign() != model.engine.auction.sign():
+            raise InputError(f"the model is for {model.settings['auction']} auctions: fit one with --auction {auction}")
+        if not explore and np.isnan(model.win_curve(model.tick, prices=[model.tick]).chances).any():
+            strategy = model.settings["strategy"]
+            raise InputError(f"this {strategy} model has no win curve: give --explore for its own bids")
+        self.table, self._explore = Table(source, Dialect(columns, encoding, decimal)), explore
+        self._requests = Requests(
+            self.table,
+            model.engine.tick,
+            segments=model.segment_columns if segments is None else segments,
+            features=model.feature_columns if features is None else features,
+            exchange=exchange or model.exchange_column or (None if model.exchanges else "none"),
+            time="none",
+            auction=self._auction,
+            **described,
+        )
+
+    def batches(self, keep_all: bool = False) -> Iterator[tuple[Batch, Floats]]:
+        """Each batch of requests with its suggested bids or, with `explore`, those that the live bidder would make."""
+        tick, sign, formats = self._model.engine.tick, self._auction.sign(), format_columns(self.table, self._auction)
+        names = [
+            NAMES[self._auction.code],
+            *(name for name in NAMES[:2] if formats and format_of(name) != self._auction),
+        ]
+        models, first = [Frozen(self._model, auction=name) for name in names], 0
+        for batch in self.table.batches([*self._requests.columns(), *formats], keep_all=keep_all):
+            fields = self._requests.fields(batch, first)
+            limits = np.ceil(sign * tick.all_ticks(fields["floors"]))
+            limits += tick.money(limits) < sign * fields["floors"]  # not beyond it even by floating-point noise
+            rows = Outcomes.of_requests(
+                fields | {"values": tick.all_ticks(fields["values"]), "floors": np.abs(limits)}, self._auction
+            )
+            bids = [model.suggest(rows, first if self._explore else None)[0] for model in models]
+            chosen = np.where(other_format(batch, self._auction), bids[1], bids[0]) if formats else bids[0]
+            # A ceiling under one tick has been rounded to 0, which would mean none.
+            yield batch, np.where((fields["floors"] > 0) & (limits == 0), np.nan, tick.money(chosen))
+            first += len(batch)

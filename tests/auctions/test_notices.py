@@ -1,0 +1,70 @@
+"""Bids and their notices in separate tables."""
+
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+
+import crossbandit as cb
+from crossbandit.auctions.offline.logs import OwnLog
+from crossbandit.auctions.ordering import joined
+
+NAN = np.nan
+
+
+def read(bids, **options):
+    own = OwnLog(bids, 1, id="id", **options)
+    rows = joined(list(own.in_order()))
+    return rows, {name: count for name, count in asdict(own.matches).items() if count}
+
+
+def bids_of(ids, **columns):
+    return {"id": ids, "value": [20] * len(ids), "bid": [10] * len(ids)} | columns
+
+
+def test_repeats_strays_and_a_win_after_a_loss():
+    bids = bids_of(["c", "a", "b", "d", "a"], time=[30, 10, 20, 40, 10])
+    wins = {"id": ["a", "a", "c", "stray"], "min_to_win": [None, 7, None, 1]}
+    rows, matches = read(bids, wins=wins, losses={"id": ["b", "c", "d"], "min_to_win": [12, 15, None]})
+    assert (rows.times.tolist(), rows.won.tolist()) == ([10, 20, 30, 40], [True, False, True, False])
+    np.testing.assert_array_equal(rows.minimums, [7, 12, NAN, NAN])
+    assert matches == {"bids": 4, "wins": 2, "losses": 2, "repeated_bids": 1, "repeated_notices": 2, "without_bid": 1}
+
+
+@pytest.mark.parametrize("timed", ["both", "bids", "neither"])
+def test_the_last_bids_are_not_taken_for_losses(timed):
+    # Every other bid wins, notices take 40 seconds, and all files end at the same moment.
+    ids = np.arange(2000)
+    heard = ids[(ids % 2 == 0) & (ids + 40 < 2000)]
+    wins = {"id": heard} | ({"time": heard + 40} if timed == "both" else {})
+    rows, matches = read(bids_of(ids) | ({} if timed == "neither" else {"time": ids}), wins=wins)
+    assert rows.won.tolist() == (rows.positions % 2 == 0).tolist() == (~rows.lost).tolist()
+    assert 40 <= matches["too_recent"] == 2000 - len(rows) <= (42 if timed == "both" else 140)
+
+
+def test_each_exchange_has_its_own_rule_for_silence():
+    # A reports nearly every loss, so its few silent bids wait to expire. B reports none.
+    ids = np.arange(4000)
+    on_a, won = ids % 2 == 0, ids % 4 < 2
+    bids = bids_of(ids, time=ids, exchange=np.where(on_a, "A", "B"))
+    notices = {"wins": {"id": ids[won], "time": ids[won] + 1}, "losses": {"id": ids[on_a & ~won & (ids % 1000 != 2)]}}
+    rows, _ = read(bids, **notices)
+    assert rows.positions[rows.unknown].tolist() == [3002]
+    rows, matches = read(bids, **notices, silence="unknown")
+    assert (matches["losses"], "silent_losses" in matches) == (996, False) == (rows.lost.sum(), False)
+
+
+@pytest.mark.parametrize(
+    ("bids", "options", "cause"),
+    [
+        (bids_of([1, 1], bid=[5, 6]), {}, "share their 'id' with a different bid"),
+        (bids_of(["x1"]), {}, "no notice has the 'id' of any bid"),
+        (bids_of([2, 1], floor=[0, 15]), {"losses": {"id": [2]}}, r"row 2 .* won under a floor of 15"),
+        (bids_of([1]), {"losses": {"id": [2, None]}}, r"row 2 .* is empty"),
+        (bids_of([1]), {"min_to_win": "price"}, "the notices have no column 'price'"),
+        (bids_of([1]), {"wins": None, "losses": {"id": [1]}}, "need --wins"),
+    ],
+)
+def test_refusals(bids, options, cause):
+    with pytest.raises(cb.InputError, match=cause):
+        read(bids, **{"wins": {"id": [1]}} | options)
