@@ -25,11 +25,12 @@ def content(batches):
     return np.column_stack([rows.times, rows.values, rows.prices, rows.exchanges]).tolist()
 
 
-@pytest.mark.parametrize("kept", [10**6, 500])
-def test_the_order_of_rows_does_not_matter(kept, monkeypatch):
+@pytest.mark.parametrize(("kept", "disk"), [(10**6, 0.25), (500, 0.25), (500, 0)])
+def test_the_order_of_rows_does_not_matter(kept, disk, monkeypatch):
     log = log_of()
     expected = content(PriceLog(log, tick_of(1)))
     monkeypatch.setattr(ordering, "KEPT_ROWS", kept)
+    monkeypatch.setattr(ordering, "_SHARE_OF_DISK", disk)
     monkeypatch.setattr("crossbandit.tables.table.BATCH_ROWS", 50)
     late_swap = np.r_[:2000, 2999, 2001:2999, 2000]
     for order in (np.arange(3000), np.lexsort((log["price"], log["time"])), np.argsort(log["price"]), late_swap):

@@ -62,24 +62,24 @@ class Requests:
         self._exchange_names: dict[int, str] = {}
         check_count(len(self.features))
 
-    def columns(self, full: bool = True) -> list[Column]:
-        """The columns that `fields` needs. Without `full`, the keys are left out."""
+    def columns(self) -> list[Column]:
+        """The columns that `fields` needs."""
         columns = [Column(self.value)]
         columns += [Column(self.limit, may_be_empty=True)] if self.limit else []
         columns += [Column(self.time, "time")] if self.time else []
-        columns += [Column(self.exchange, "text")] if self.exchange and full else []
-        columns += [Column(name, "text") for name in self.segments if full]
-        return columns + [Column(name, "feature") for name in self.features if full]
+        columns += [Column(self.exchange, "text")] if self.exchange else []
+        columns += [Column(name, "text") for name in self.segments]
+        return columns + [Column(name, "feature") for name in self.features]
 
-    def fields(self, batch: Batch, first: int, full: bool = True) -> dict[str, Any]:
+    def fields(self, batch: Batch, first: int) -> dict[str, Any]:
         """For a batch that starts at the position `first`. An auction with an empty floor or ceiling has none."""
         return {
             "values": money_in(batch, self.value, self.tick),
             "floors": np.nan_to_num(money_in(batch, self.limit, self.tick)) if self.limit else np.zeros(len(batch)),
             "times": batch.time(self.time) if self.time else None,
-            "exchanges": self._exchanges(batch, self.exchange) if self.exchange and full else None,
+            "exchanges": self._exchanges(batch, self.exchange) if self.exchange else None,
             "exchange_names": self._exchange_names,
-            "keys": self._keys(batch) if full else np.zeros((len(batch), 0), np.int64),
+            "keys": self._keys(batch),
             "positions": np.arange(first, first + len(batch)),
         }
 
@@ -144,15 +144,15 @@ class PriceLog:
             )
         return auctions
 
-    def read(self, full: bool = True) -> Iterator[Auctions]:
+    def read(self) -> Iterator[Auctions]:
         """One pass, in the order of the source."""
         table, requests = Table(self.source, self.dialect), self.requests
         has_bids = table.has("bid") and "bid" not in map(key, (requests.value, self.price, requests.limit or ""))
         columns = [Column(self.price), *([Column("bid", may_be_empty=True)] if has_bids else [])]
         rows = zeros = 0
-        for batch in table.batches([*requests.columns(full), *columns]):
+        for batch in table.batches([*requests.columns(), *columns]):
             auctions = Auctions(
-                **requests.fields(batch, rows, full),
+                **requests.fields(batch, rows),
                 prices=money_in(batch, self.price, self.tick),
                 bids=money_in(batch, "bid", self.tick) if has_bids else None,
             )

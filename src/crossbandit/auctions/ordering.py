@@ -4,13 +4,15 @@ Rows with the same time are put in an order that depends only on what they hold.
 would leave wins ahead of losses within each day of a log that has only dates.
 """
 
+import shutil
 import tempfile
 import threading
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, takewhile
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -24,7 +26,8 @@ from crossbandit.errors import InputError
 from crossbandit.tables.arrays import from_numpy, to_numpy
 from crossbandit.tables.part import BATCH_ROWS
 
-KEPT_ROWS = 250_000  # a log this short is read once, and kept
+KEPT_ROWS = 250_000  # a log this short is kept in memory
+_SHARE_OF_DISK = 0.25  # of the temporary folder's free space: the most to take merely to save time
 MOST_TIED = 250_000  # more rows than this with one time are only shuffled, so that memory stays bounded
 _SORTING_MEMORY = "900MB"  # beyond which DuckDB spills to the temporary folder
 
@@ -43,7 +46,10 @@ class Rows:
         return len(self.keys)
 
     def __getitem__(self, rows: slice | Mask | Whole) -> Self:
-        return self.with_arrays({name: array[rows] for name, array in self.arrays().items()})
+        if isinstance(rows, slice):
+            return self.with_arrays({name: array[rows] for name, array in self.arrays().items()})
+        places = np.flatnonzero(rows) if rows.dtype == bool else rows  # `take` is several times as fast as indexing
+        return self.with_arrays({name: array.take(places, axis=0) for name, array in self.arrays().items()})
 
     def exchange_numbers(self, numbers_of: Callable[[list[str]], Whole]) -> Whole:
         """Each row's exchange, by the numbers that a bidder gives to a list of names; 0 where there is none."""
@@ -88,31 +94,25 @@ def joined(batches: Sequence[R]) -> R:
 class Ordered(Generic[R]):
     """A log that has been checked, and can be read in order of time any number of times, from any thread.
 
-    `read(full)` makes one pass over the source; without `full` it may leave out the keys. A short log is kept in
-    memory, a long one that is in order is read again for each pass, and any other is sorted into a temporary file.
+    `read` makes one pass over the source. Parsing costs ten times as much as reading arrays back, so its rows are kept,
+    in memory or in a temporary file. Only a log that is in order, and too large for that file, is parsed again.
     """
 
-    def __init__(self, read: Callable[[bool], Iterator[R]], progress: Callable[[int], None] = lambda rows: None):
-        self._read = read
+    def __init__(self, read: Callable[[], Iterator[R]], progress: Callable[[int], None] = lambda rows: None) -> None:
+        self._read, self.rows, self.was_in_order = read, 0, True
+        batches = takewhile(lambda rows: self.was_in_order, self._counted(read(), progress))
         self._kept: Iterable[R] | None = None
-        self.rows, self.was_in_order = 0, True
-        head: list[R] = []
-        for rows in self._counted(read(True), progress):
-            head.append(rows)
-            if self.rows > KEPT_ROWS or not self.was_in_order:
-                break
-        else:
-            self._kept = list(_ties_broken(head))
-            return
-        head.clear()
-        if self.was_in_order and all(self.was_in_order for _ in self._counted(read(False), progress)):
-            return
-        self._kept = stored(_ties_broken(_by_time(self._counted(read(True), progress))))
+        with suppress(_NoRoomError):
+            self._kept = stored(_ties_broken(batches), _SHARE_OF_DISK * shutil.disk_usage(tempfile.gettempdir()).free)
+        deque(batches, maxlen=0)
+        if not self.was_in_order:
+            self._kept = None  # which frees the file first
+            self._kept = stored(_ties_broken(_by_time(self._counted(read(), progress))))
 
     def __iter__(self) -> Iterator[R]:
         if self._kept is None and not self.was_in_order:  # in another process, which has no copy of the sorted file
-            self._kept = stored(_ties_broken(_by_time(self._read(True))))
-        return _ties_broken(self._read(True)) if self._kept is None else iter(self._kept)
+            self._kept = stored(_ties_broken(_by_time(self._read())))
+        return _ties_broken(self._read()) if self._kept is None else iter(self._kept)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_kept": self._kept if isinstance(self._kept, list) else None}
@@ -129,26 +129,35 @@ class Ordered(Generic[R]):
             yield rows
 
 
-def stored(batches: Iterable[R]) -> Iterable[R]:
+def stored(batches: Iterable[R], most_bytes: float = np.inf) -> Iterable[R]:
     """The batches, to be read any number of times: in a list if they are short, and otherwise in a temporary file."""
     head, rows, batches = [], 0, iter(batches)
     for batch in batches:
         head.append(batch)
         if (rows := rows + len(batch)) > KEPT_ROWS:
-            return _OnDisk(chain(head, batches))
+            return _OnDisk(chain(head, batches), most_bytes)
     return head
 
 
+class _NoRoomError(Exception):
+    """The rows would take more of the temporary folder than they may."""
+
+
 class _OnDisk(Generic[R]):
-    def __init__(self, batches: Iterable[R]) -> None:
+    def __init__(self, batches: Iterable[R], most_bytes: float) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it has no name, so not even a kill leaves it behind)
         weakref.finalize(self, self._file.close)
         self._lock, self._starts = threading.Lock(), []
         for rows in batches:
             self._like = rows[np.arange(0)]
             self._starts.append(self._file.tell())
-            for array in rows.arrays().values():
-                np.save(self._file, array)
+            if self._starts[-1] > most_bytes:
+                raise _NoRoomError
+            try:
+                for array in rows.arrays().values():
+                    np.save(self._file, array)
+            except OSError as error:
+                raise _no_room(error) from None
 
     def __iter__(self) -> Iterator[R]:
         for start in self._starts:
@@ -171,8 +180,11 @@ def database() -> Iterator["Database"]:
             try:
                 yield opened
             except (duckdb.Error, OSError) as error:
-                problem = f"cannot sort the log in {tempfile.gettempdir()} (TMPDIR names another folder): {error}"
-                raise opened.failure or InputError(problem) from None
+                raise opened.failure or _no_room(error) from None
+
+
+def _no_room(error: Exception) -> InputError:
+    return InputError(f"cannot sort the log in {tempfile.gettempdir()} (TMPDIR names another folder): {error}")
 
 
 class Database:

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from crossbandit.tables.arrays import contains, from_numpy, to_mask, to_strings
+from crossbandit.tables.arrays import cast_or_none, contains, from_numpy, to_mask, to_strings
 from crossbandit.tables.cells import UNKNOWN, Cells, blanked
 from crossbandit.tables.money import number_pattern, with_points
 
@@ -15,6 +15,8 @@ def read_features(cells: Cells, decimal: str | None) -> pa.Array:
     """Numbers, or text in which every number has a decimal point. `decimal` is the file's mark, if that is known."""
     if pa.types.is_floating(cells.array.type) or pa.types.is_nested(cells.array.type):
         return cells.array
+    if pa.types.is_integer(cells.array.type) and (numbers := cast_or_none(cells.array, pa.float64())) is not None:
+        return numbers  # none is too long for a float
     texts = to_strings(cells.array)
     if contains(texts, "\\"):
         texts = blanked(texts, r"^\\N$")

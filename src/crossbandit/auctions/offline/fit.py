@@ -4,8 +4,6 @@ import logging
 from collections.abc import Sequence
 from typing import Any, cast
 
-import numpy as np
-
 from crossbandit.auctions.bidder import Bidder
 from crossbandit.auctions.formats import NAMES, Format
 from crossbandit.auctions.live import rows as engine
@@ -84,6 +82,6 @@ def new_bidder(tick: Tick, auction: Format, seed: int = 0) -> Bidder:
 def learn(bidder: Bidder, rows: Outcomes) -> None:
     """Learn from the rows that won or lost."""
     if not (known := rows.won | rows.lost).all():
-        rows = rows[np.flatnonzero(known)]
+        rows = rows[known]
     exchanges = rows.exchange_numbers(bidder.exchange_numbers)
     engine.learn(bidder, rows.values, rows.floors, rows.keys, rows.whole_bids(), rows.won, rows.minimums, exchanges)

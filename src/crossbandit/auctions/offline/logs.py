@@ -98,10 +98,10 @@ class OwnLog:
             if key(name) in unknowable:
                 raise InputError(f"the column {name!r} is not known before a bid, so it cannot describe the request")
 
-    def _batches(self, full: bool) -> Iterator[tuple[Batch, Logged]]:
+    def _batches(self) -> Iterator[tuple[Batch, Logged]]:
         optional = [Column(name, may_be_empty=True) for name in (self._bid, self._minimum, self.propensity) if name]
         first = 0
-        for batch in self.table.batches([*self.requests.columns(full), self._outcome, *optional, *self._formats]):
+        for batch in self.table.batches([*self.requests.columns(), self._outcome, *optional, *self._formats]):
             nothing = np.full(len(batch), np.nan)
             propensities = batch.money(self.propensity) if self.propensity else None
             bids = money_in(batch, self._bid, self.tick)
@@ -113,7 +113,7 @@ class OwnLog:
             yield (
                 batch,
                 Logged(
-                    **self.requests.fields(batch, first, full),
+                    **self.requests.fields(batch, first),
                     bids=bids,
                     results=np.full(len(batch), -1, np.int8) if self._notices else batch.flag(self._outcome.name),
                     minimums=money_in(batch, self._minimum, self.tick) if self._minimum else nothing,
@@ -125,13 +125,13 @@ class OwnLog:
 
     def _with_ids(self, progress: Callable[[int], None]) -> Iterator[tuple[pa.Array, Logged]]:
         done = 0
-        for batch, rows in self._batches(True):
+        for batch, rows in self._batches():
             progress(done := done + len(rows))
             yield batch.ids(self._outcome.name), rows
 
-    def _read(self, full: bool) -> Iterator[Outcomes]:
+    def _read(self) -> Iterator[Outcomes]:
         counts, contradiction = Counts(), None
-        for logged in self._notices.settled() if self._notices else (rows for _, rows in self._batches(full)):
+        for logged in self._notices.settled() if self._notices else (rows for _, rows in self._batches()):
             rows, impossible = self._outcomes(logged)
             counts.rows += len(rows)
             if impossible.any():

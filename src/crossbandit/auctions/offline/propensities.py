@@ -58,13 +58,14 @@ def doubly_robust(
         margins(rows, bids),
         logged_surplus(rows) + rows.unknown * logged_probabilities * margins(rows, rows.bids),
     )
-    errors = margin * (rows.won - logged_probabilities)
+    errors: Floats = margin * (rows.won - logged_probabilities)
     expected = margin * probabilities - logged
 
+    reached: Floats
     if (multipliers := _multipliers(rows, drawn)) is not None:
         (weaker, stronger), has, corrections = _between_multipliers(model, rows, bids, multipliers, inverse, errors)
         low, high = np.where(has[0], weaker - logged, bounds.low), np.where(has[1], stronger - logged, bounds.high)
-        reached: Floats = np.asarray(has[0] & has[1], np.float64)
+        reached = np.asarray(has[0] & has[1], np.float64)
         estimate = float(np.clip((expected + corrections).mean(), low.mean(), max(low.mean(), high.mean())))
     else:
         weights = _near(rows, bids, inverse, margin)
@@ -73,7 +74,8 @@ def doubly_robust(
         reached, scale = _reach(_strata(rows, bids, matches), weights, margin)
         # A suggestion sits on a step in the model's curve. The step may be a point mass or noise, and bids on both
         # sides of it cannot tell which, so the interval allows for either.
-        either = [each * weights * scale * reached for each in (errors, margin * (rows.won - probabilities))]
+        flat: Floats = margin * (rows.won - probabilities)
+        either = [np.asarray(each * weights * scale * reached, np.float64) for each in (errors, flat)]
         either.sort(key=np.mean)
         low, high = (
             reached * expected + each + (1 - reached) * bound for each, bound in zip(either, bounds, strict=False)

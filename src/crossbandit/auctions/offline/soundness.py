@@ -9,13 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from crossbandit.auctions.arrays import Floats, Mask, Whole
-from crossbandit.auctions.features.columns import name_number
+from crossbandit.auctions.features.columns import feature_column, name_number
 from crossbandit.auctions.features.keys import MISSING, Keys, name_in
 from crossbandit.auctions.features.requests import keys_of
 from crossbandit.auctions.logs import listed
 from crossbandit.auctions.offline.logs import OwnLog
 from crossbandit.auctions.offline.outcomes import Outcomes
 from crossbandit.errors import InputError
+from crossbandit.tables.arrays import from_numpy
 
 SAMPLED = 100_000
 _FEWEST = 20  # rows of a kind: fewer show no pattern
@@ -186,9 +187,9 @@ def _leaks(log: OwnLog, rows: Outcomes) -> Findings:
         outcome = min(rows.won.sum(), rows.lost.sum()) >= _FEWEST and _decides(
             _grouped(column), filled, rows.won, agree
         )
-        told = np.flatnonzero(rows.minimums > rows.floors)[:1000]
+        told = np.abs(rows.minimums - rows.floors) > 0
         prices = log.tick.money(rows.minimums[told])
-        copied = [key == keys_of(features={name: price})[0] for key, price in zip(column[told], prices, strict=True)]
+        copied = column[told] == feature_column(name, from_numpy(prices), str)
         if outcome or (len(np.unique(prices)) >= _FEWEST and np.mean(copied) > 0.9):
             yield (
                 f"the feature {name!r} gives away the {'outcome' if outcome else 'price'}, so it seems to be recorded "
