@@ -28,7 +28,7 @@ _PAYLOAD_BITS = 38
 _NAME_SHIFT = _PAYLOAD_BITS + 2
 _PAYLOAD = (1 << _PAYLOAD_BITS) - 1
 _VALUE = (1 << _NAME_SHIFT) - 1
-_NAMES = 1 << (63 - _NAME_SHIFT)
+NAMES = 1 << (63 - _NAME_SHIFT)
 _TEXT, _WHOLE, _REAL = (kind << _PAYLOAD_BITS for kind in (1, 2, 3))
 _WHOLE_LIMIT = 1 << (_PAYLOAD_BITS - 1)  # larger whole numbers are taken for ids, and have no size
 _LARGEST_REAL = 3.4e38  # other numbers are held in single precision, as many tables hold them
@@ -123,7 +123,7 @@ def name_of(text: Bytes, start: int, end: int) -> int:
     for at in range(start, end):
         byte = _UNDERSCORE if text[at] == _SPACE else text[at]
         digest = np.multiply(digest ^ np.uint64(byte | _LOWER_CASE), _FNV_PRIME)
-    return FIRST_NAME + scramble(digest) % (_NAMES - FIRST_NAME)
+    return FIRST_NAME + scramble(digest) % (NAMES - FIRST_NAME)
 
 
 @_jit.outline

@@ -1,59 +1,56 @@
-"""The bidding policies, by the names that `strategy` takes."""
+"""The bidding policies, by the names that `strategy` takes: the default, and baselines to compare it with."""
 
-import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any
 
-import numpy as np
-
-from crossbandit import _jit, checkpoint
-from crossbandit.auctions.arrays import Floats
-from crossbandit.auctions.features.keys import Request
-from crossbandit.auctions.formats import Format, Observation
-from crossbandit.auctions.policies import old
-from crossbandit.auctions.policies.base import Census, Choice, Policy
-from crossbandit.auctions.policies.old.base import Outcome
-from crossbandit.auctions.policies.old.base import Request as OldRequest
+from crossbandit.auctions.formats import PROCUREMENT, Format
+from crossbandit.auctions.policies.auto import auto
+from crossbandit.auctions.policies.base import Policy
+from crossbandit.auctions.policies.constant import constant
+from crossbandit.auctions.policies.epoch import epoch_bids
+from crossbandit.auctions.policies.histogram import histogram
+from crossbandit.auctions.policies.regression import regression
 from crossbandit.auctions.ticks import Tick
+from crossbandit.checks import positive, whole_number
+from crossbandit.errors import InputError
 
-NAMES = old.NAMES
-
-
-@_jit.state
-class Adapter(NamedTuple):
-    strategy: Any
-
-    def price(self, request: Request, choice: Choice, note: Floats) -> tuple[int, float]:
-        draw = 0.5 if math.isnan(choice.draw) else choice.draw
-        bid = self.strategy.price(OldRequest(0, request.value, choice.worth, choice.low, choice.high, draw), note)
-        return bid, self.strategy.chance(0, request.value, max(bid, 0))
-
-    def update(self, request: Request, seen: Observation, note: Floats, undo: bool) -> None:
-        self.strategy.learn(Outcome(0, request.value, seen.bid, seen.above, seen.at_most, seen.logged), note, undo)
-
-    def win_probability(self, request: Request, bid: int) -> float:
-        return float(self.strategy.chance(0, request.value, bid))
-
-    def note_width(self) -> int:
-        return int(self.strategy.note_width())
-
-    def check_notes(self, notes: Floats) -> None:
-        self.strategy.check(notes)
-
-    def census(self) -> Census:
-        return Census(0, 0, 0)
-
-    def dump(self) -> tuple[dict[str, Any], checkpoint.Arrays]:
-        return {}, {name: array.copy() for name, array in checkpoint.arrays_of(self.strategy.in_use()).items()}
-
-    def restored(self, hyperparameters: dict[str, Any], arrays: checkpoint.Arrays) -> Self:
-        checkpoint.fill(self.strategy, arrays, short=True)
-        return self
-
-    def merge(self, others: Sequence[Self]) -> None:
-        self.strategy.pool([(other.strategy, np.zeros(1, np.int64)) for other in others])
+NAMES = ("auto", "constant", "histogram", "logistic", "lognormal", "epoch")
 
 
 def build(name: str, options: dict[str, Any], tick: Tick, auction: Format, max_values: int, seed: int) -> Policy:
-    """A fresh policy, with room for `max_values` feature values. `options` are those of `epoch`."""
-    return Adapter(old.build(name, options, tick, np.zeros(250_001, np.int32), seed))
+    """A fresh policy, with room for `max_values` feature values. Only `epoch` takes `options`."""
+    if unknown := options.keys() - {"max_value", "levels", "feedback", "horizon"}:
+        raise InputError(f"a bidder has no setting {min(unknown)!r}")
+    if name == "epoch":
+        if auction.code == PROCUREMENT:
+            raise InputError("the epoch strategy bids only as a buyer")
+        return _epoch(tick, seed, **options)
+    if options:
+        raise InputError(f"only the epoch strategy takes {' or '.join(options)}")
+    match str(name).split(":"):
+        case ["auto"]:
+            return auto(auction.sign(), max_values)
+        case ["constant"]:
+            return constant(auction, None)
+        case ["constant", fraction] if fraction.replace(".", "", 1).isdecimal() and 0 < float(fraction) <= 1:
+            return constant(auction, float(fraction))
+        case ["histogram"]:
+            return histogram(auction)
+        case ["logistic" | "lognormal"]:
+            return regression(auction.sign(), max_values, logistic=name == "logistic")
+    raise InputError(
+        f"unknown strategy {name!r}: choose from {', '.join(NAMES)}, or constant:F with F above 0, up to 1"
+    )
+
+
+def _epoch(
+    tick: Tick,
+    seed: int,
+    max_value: float | None = None,
+    levels: int = 32,
+    feedback: str = "binary",
+    horizon: int | None = None,
+) -> Policy:
+    if max_value is None:
+        raise InputError("the epoch strategy must be told max_value, the largest value to expect")
+    largest = tick.ticks(positive("max_value", max_value))
+    return epoch_bids(max(largest, 1.0), whole_number("levels", levels, most=1024), feedback, horizon, seed)

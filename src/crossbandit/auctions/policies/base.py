@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol, Self
 
+import numpy as np
+
 from crossbandit.auctions.arrays import Floats
-from crossbandit.auctions.features.keys import Request
+from crossbandit.auctions.features.keys import FIRST_NAME, MOST_PARTS, Request, name_in
+from crossbandit.auctions.landscape.terms import FEATURE, Terms
 from crossbandit.auctions.formats import Observation
 from crossbandit.checkpoint import Arrays
 
@@ -26,6 +29,16 @@ class Census(NamedTuple):
     values: int
     segments: int
     evictions: int
+
+
+NO_CENSUS = Census(0, 0, 0)
+
+
+def census_of(terms: Terms) -> Census:
+    names = name_in(terms.values["key"][terms.values["key"] != 0])
+    features = terms.fields["name"][(terms.fields["kind"] == FEATURE) & (terms.fields["name"] >= FIRST_NAME)]
+    segments = int(np.count_nonzero(names <= MOST_PARTS))
+    return Census(segments + int(np.isin(names, features).sum()), segments, int(terms.counters[0].evictions))
 
 
 class Policy(Protocol):

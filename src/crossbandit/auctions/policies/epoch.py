@@ -5,17 +5,23 @@ features (1, v), so one outcome teaches every value, and no table of values is n
 """
 
 import math
-from typing import NamedTuple, Self
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
-from crossbandit.auctions.policies.old.base import NO_BID, Floats, Outcome, Relatives, Request
+from crossbandit.auctions.arrays import Floats
+from crossbandit.auctions.features.keys import Request
+from crossbandit.auctions.formats import Observation
+from crossbandit.auctions.landscape.storage import copy_in
+from crossbandit.auctions.policies.base import NO_BID, NO_CENSUS, Census, Choice
+from crossbandit.checkpoint import Arrays
 from crossbandit.errors import InputError
 from crossbandit.graphs import FeedbackGraph
 from crossbandit.learners import tickets
-from crossbandit.learners.epoch import EpochState, epoch_state
+from crossbandit.learners.epoch import FREQUENCY_ROUND, EpochState, epoch_state
 
 GRAPHS = {
     "full": FeedbackGraph.complete,
@@ -34,44 +40,60 @@ class EpochBids(NamedTuple):
     available: NDArray[np.bool_]
     losses: Floats
 
-    def price(self, request: Request, note: Floats) -> int:
+    @_jit.outline
+    def price(self, request: Request, choice: Choice, note: Floats) -> tuple[int, float]:
         choices = 0
         for arm in range(len(self.levels)):
-            self.available[arm] = (request.low <= self.levels[arm]) & (self.levels[arm] <= request.high)
+            self.available[arm] = (choice.low <= self.levels[arm]) & (self.levels[arm] <= choice.high)
             choices += self.available[arm]
         if not choices:
-            return NO_BID
-        self.context[1] = min(request.worth / self.largest, 1.0)
-        return int(self.levels[self.learner.choose(self.context, self.available, note)])
+            return NO_BID, math.nan
+        self.context[1] = min(choice.worth / self.largest, 1.0)
+        return int(self.levels[self.learner.choose(self.context, self.available, note)]), math.nan
 
     @_jit.outline
-    def learn(self, outcome: Outcome, note: Floats, undo: bool) -> None:
-        now, graph = self.learner.clock[0], self.learner.graph
-        if undo and now.holding and self.learner.held_ticket[tickets.ROUND] == note[tickets.ROUND]:
-            now.holding = False  # it was still waiting for the end of its pair
+    def update(self, request: Request, observation: Observation, note: Floats, undo: bool) -> None:
+        clock, graph = self.learner.clock[0], self.learner.graph
+        if undo and clock.holding and self.learner.held_ticket[tickets.ROUND] == note[tickets.ROUND]:
+            clock.holding = False  # it was still waiting for the end of its pair
+            return
+        if undo and note[FREQUENCY_ROUND]:
             return
         sign = -1.0 if undo else 1.0
         revealed = graph.targets[graph.span(int(note[tickets.ARM]))]
         for row in range(len(revealed)):
             level = self.levels[np.uint64(revealed[row])]
-            wins = level >= outcome.at_most
+            wins = level >= observation.at_most
             self.losses[row, 0], self.losses[row, 1] = wins * level * (sign / self.largest), sign * (1 - wins)
         self.learner.learn(note, self.losses)
 
-    def chance(self, segment: int, value: float, bid: int) -> float:
+    def win_probability(self, request: Request, bid: int) -> float:
         return math.nan
 
     def note_width(self) -> int:
         return self.learner.ticket_width()
 
-    def in_use(self) -> Self:
-        return self
-
-    def check(self, notes: Floats) -> None:
-        self.learner.check()
+    def check_notes(self, notes: Floats) -> None:
         self.learner.check_ticket(notes)
 
-    def pool(self, others: Relatives[Self]) -> None:
+    def census(self) -> Census:
+        return NO_CENSUS
+
+    def saved(self) -> dict[str, NDArray[Any]]:
+        clock = self.learner.clock
+        return self.learner.saved() | {name: clock[name] for name in clock.dtype.names or ()} | {"levels": self.levels}
+
+    def dump(self) -> tuple[dict[str, Any], Arrays]:
+        return self.learner.tuning._asdict(), {name: array.copy() for name, array in self.saved().items()}
+
+    def restored(self, hyperparameters: dict[str, Any], arrays: Arrays) -> Self:
+        copy_in(self.saved(), arrays)
+        self.learner.check()
+        usual = self.learner.tuning
+        tuning = usual._make(type(value)(hyperparameters[name]) for name, value in usual._asdict().items())
+        return self._replace(learner=self.learner._replace(tuning=tuning))
+
+    def merge(self, others: Sequence[Self]) -> None:
         raise InputError("the epoch strategy cannot be merged: its estimates depend on each bidder's own epochs")
 
 

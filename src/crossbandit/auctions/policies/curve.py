@@ -1,4 +1,4 @@
-"""Fitting a win curve F to censored outcomes, assuming only that it never falls.
+"""For the baselines: fitting a win curve F to censored outcomes, assuming only that it never falls.
 
 A curve is the `mass` of the minimum at each of n levels, and last the mass above them all. With W wins and L losses
 at a bid, E minimums seen exactly, and a Dirichlet prior of A pseudo-counts, the log posterior is
@@ -10,11 +10,22 @@ losses it is isotonic regression, each smoothed by the prior. A term ties only n
 a Kalman filter up the levels and a smoother back down: O(n).
 """
 
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
 from crossbandit import _jit
-from crossbandit.auctions.policies.old.base import Floats
+from crossbandit.auctions.arrays import Floats, Whole
 
 WINS, LOSSES, EXACT = range(3)  # the rows of a table of counts
+_CLOCK, _THEN, _NOW = range(3)
 _LEAST_MASS = 1e-9
+_PRIOR, _FIRMNESS = 5.0, 10.0  # the outcomes that the even prior is worth: to the fit, and to its variance
+_LONGEST_WAIT = 64  # a band is refitted after the square root of its outcomes, but no more than this
+_STEPS_FROM_AFAR = 4  # Newton steps after a merge
 
 
 @_jit.outline
@@ -97,3 +108,63 @@ def _filter(slack: Floats, drift: Floats, gradient: Floats, curvature: Floats) -
         gradient[k], curvature[k], variance = mean / denominator, variance / following, following
         if denominator > 1e100:
             mean, variance, denominator = mean * 1e-100, variance * 1e-100, denominator * 1e-100
+
+
+@_jit.state
+class Curves(NamedTuple):
+    """A win curve for each of several bands, on counts that fade, with an upper confidence bound to bid on."""
+
+    memory: float  # outcomes, of all bands together, over which counts fade by a factor e
+    bonus: float  # standard deviations, where every outcome is censored
+    prior: Floats  # pseudo-counts for each level, and for above them all
+    counts: Floats  # for each band, the rows WINS, LOSSES and EXACT
+    masses: Floats
+    bounds: Floats  # each band's win probabilities, with the bonus
+    clocks: Whole  # the outcomes so far
+    fitted: Whole  # for each band, the clock when it was last fitted, and its outcomes then and now
+    scratch: Floats
+
+    def add(self, band: int, row: int, level: int, weight: float) -> None:
+        self.counts[band, row, level] = max(self.counts[band, row, level] + weight, 0.0)
+        self.clocks[0] += weight > 0
+        self.fitted[band, _NOW] += weight > 0
+        if (self.fitted[band, _NOW] - self.fitted[band, _THEN]) ** 2 >= min(self.fitted[band, _THEN], _LONGEST_WAIT**2):
+            self.refit(band)
+
+    @_jit.outline
+    def refit(self, band: int) -> None:
+        counts, mass, fitted = self.counts[band], self.masses[band], self.fitted[band]
+        kept, exact, total = math.exp((fitted[_CLOCK] - self.clocks[0]) / self.memory), 0.0, 1e-9
+        for level in range(len(mass)):
+            for row in range(3):
+                counts[row, level] = max(kept * counts[row, level] - 1e-12, 0.0)
+                total += counts[row, level]
+            exact += counts[EXACT, level]
+        fitted[_CLOCK], fitted[_THEN] = self.clocks[0], fitted[_NOW]
+        newton_step(counts, self.prior, mass, self.scratch)
+        variances(counts, self.prior, _FIRMNESS, mass, self.scratch)
+        accumulate(mass, self.bounds[band])
+        for level in range(len(mass) - 1):
+            self.bounds[band, level] += self.bonus * math.sqrt(max((1 - exact / total) * self.scratch[2, level], 0.0))
+
+    def saved(self) -> dict[str, NDArray[Any]]:
+        return {name: getattr(self, name) for name in ("counts", "masses", "bounds", "clocks", "fitted")}
+
+    def merge(self, others: Sequence[Self]) -> None:
+        """Counts add up, and those of the common start fade as they would have in one bidder."""
+        start, fitted = self.counts.copy(), self.fitted.copy()
+        self.clocks[:] += sum(other.clocks - self.clocks for other in others)
+        self.counts[:] *= np.exp((fitted[:, _CLOCK] - self.clocks[0]) / self.memory)[:, None, None]
+        for other in others:
+            remains = np.exp((fitted[:, _CLOCK] - other.fitted[:, _CLOCK]) / self.memory)[:, None, None]
+            self.counts[:] += np.maximum(other.counts - remains * start, 0)
+            self.fitted[:, _NOW] += other.fitted[:, _NOW] - fitted[:, _NOW]
+        self.fitted[:, _CLOCK] = self.clocks[0]
+        for band in np.flatnonzero(self.fitted[:, _NOW]).tolist() * _STEPS_FROM_AFAR:
+            self.refit(band)
+
+
+def curves(bands: int, levels: int, memory: float, bonus: float) -> Curves:
+    even = np.full((bands, levels + 1), 1 / (levels + 1))
+    counts, clocks, fitted = np.zeros((bands, 3, levels + 1)), np.zeros(1, np.int64), np.zeros((bands, 3), np.int64)
+    return Curves(memory, bonus, _PRIOR * even[0], counts, even, even.cumsum(1), clocks, fitted, np.zeros((3, levels + 1)))

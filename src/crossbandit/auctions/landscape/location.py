@@ -1,0 +1,275 @@
+"""Where a request's price lies, roughly: a censored log-normal regression, learned by an extended Kalman filter.
+
+    P(price ≤ t) = Φ(θ₀ ln t + θ₁ + θ₂ ln(value) + θ₃ [limit] + θ₄ ln(limit) + numbers' terms + Σ effects)
+
+In this form (Olsen, 1978) the log likelihood of an interval is concave, and 1 / θ₀ is the deviation of ln(price). The θ
+have a full covariance, so a price that scales with the value, the limit or a number is found in a few outcomes. Each
+feature value has an effect with a variance of its own, under a prior whose variance is learned for each field.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbandit import _jit
+from crossbandit.auctions.arrays import Floats
+from crossbandit.auctions.formats import UNBOUNDED
+from crossbandit.auctions.landscape.axis import Axis, Interval
+from crossbandit.auctions.landscape.terms import UNKNOWN, Terms
+
+PRICE, INTERCEPT, VALUE, HAS_LIMIT, LIMIT, FIRST_NUMBER = range(6)  # the regressors; a number has a log and a line
+REGRESSORS = FIRST_NUMBER + 2 * 16  # later numbers count by their bands alone, since the filter's work is quadratic
+FIRST_GUESS = 20.0  # ticks: the scale that is assumed where there is no value, until the first outcome
+
+_START_PRECISION, _START_SHADE, _START_SLOPE = 1.5, 0.5, 0.5  # at first, ln(price) is ln(value) − 0.5 ± 1 / 1.5
+_LEAST_PRECISION = 0.3  # of θ₀: prices that span more than this are left to the levels
+_FARTHEST = 3.0  # deviations: an outlier pulls no harder than a price this far out
+_WIDEST_SIZE = 4.0  # mean absolute deviations: the same for a number
+_NARROW = 0.05  # deviations: an interval narrower than this is taken for a point
+_PRECISIONS = (0.02, 1e4)  # the range of a field's prior precision
+_ROOT_TAU = math.sqrt(2 * math.pi)
+
+
+class LocationTuning(NamedTuple):
+    """Variances are in squared residual deviations."""
+
+    precision_variance: float = 0.5  # the priors on θ
+    intercept_variance: float = 2.0
+    slope_variance: float = 1.0
+    log_size_variance: float = 0.05
+    size_variance: float = 0.01
+    memory: float = 30_000.0  # outcomes over which what is known of θ fades by a factor e
+    early_fading: float = 1.0  # and the nth exact price fades it by this over n, since first steps start far away
+    drift: float = 1e-7  # the variance that the intercept gains with each outcome,
+    window: float = 1500.0  # and, once the residuals' sum over this many outcomes
+    alarm: float = 3.0  # has a squared z-score above this,
+    response: float = 2e-6  # the further variance for each unit beyond
+    short_window: float = 20.0  # the same for a sudden change
+    short_alarm: float = 16.0
+    short_response: float = 1e-3
+    most_precision: float = 1000.0  # of an effect, so that it can still follow drift
+    prior_evidence: float = 2.0  # how firmly a field's prior precision is held at first
+
+
+@_jit.state
+class Location(NamedTuple):
+    axis: Axis
+    logistic: bool  # whether the link is logistic, for the baseline of that name, which is given no exact prices
+    tuning: LocationTuning
+    coefficients: Floats
+    covariance: Floats
+    centres: Floats  # subtracted from each regressor, so that priors hold at any scale
+    filter: NDArray[Any]  # one record: see `location`
+    estimate: NDArray[Any]  # scratch, for the request at hand: one record
+    regressors: Floats  # scratch
+    gain: Floats  # scratch: the covariance times the regressors
+
+    @_jit.outline
+    def predict(self, terms: Terms, count: int, log_value: float, limit: int) -> None:
+        """Leave in `estimate` the `median` and `deviation` of ln(price), for the first `count` active terms."""
+        x, theta, estimate, used = self.regressors, self.coefficients, self.estimate[0], self.filter[0].regressors
+        if not self.filter[0].outcomes:
+            self.centre_on(math.log(FIRST_GUESS) if math.isnan(log_value) else log_value, log_value)
+        for index in range(used):
+            x[index] = 0.0
+        x[INTERCEPT] = 1.0
+        if not math.isnan(log_value):
+            x[VALUE] = log_value - self.centres[VALUE]
+        estimate.log_limit = self.axis.log(self.axis.sign * limit) if limit else math.nan
+        if limit and self.filter[0].limits:
+            x[HAS_LIMIT], x[LIMIT] = 1.0, self.axis.sign * estimate.log_limit - self.centres[LIMIT]
+        score = variance = 0.0
+        for index in range(1, count):
+            term = terms.active[index]
+            field, value = terms.fields[term.field], terms.values[term.value]
+            own = 1 / (field.precision + value.precision)
+            score, variance = score + value.pull * own, variance + own
+            if field.regressor and field.deviation > 0 and not math.isnan(term.size):
+                x[field.regressor] = math.log(term.size) - self.centres[field.regressor] if term.size > 0 else 0.0
+                line = (term.size - field.mean) / field.deviation
+                x[field.regressor + 1] = min(max(line, -_WIDEST_SIZE), _WIDEST_SIZE)
+        for index in range(used):
+            score += theta[index] * x[index]
+        x[PRICE] = -score / theta[PRICE]
+        # What is unknown of θ widens the prediction too, but never past doubling its variance.
+        doubt = min(max(self.project(), 0.0), 1.0)
+        estimate.effects_variance, estimate.median = variance, self.centres[PRICE] + x[PRICE]
+        estimate.deviation = math.sqrt(1 + doubt + variance) / theta[PRICE]
+
+    def centre_on(self, log_scale: float, log_value: float) -> None:
+        shade = 0.0 if math.isnan(log_value) else _START_SHADE
+        self.centres[PRICE], self.centres[VALUE] = self.axis.sign * log_scale - shade, log_scale
+
+    @_jit.outline
+    def project(self) -> float:
+        """Set `gain`, and return the variance of θ · x."""
+        x, used, variance = self.regressors, self.filter[0].regressors, 0.0
+        for row in range(used):
+            total = 0.0
+            for column in range(used):
+                total += self.covariance[row, column] * x[column]
+            self.gain[row], variance = total, variance + total * x[row]
+        return variance
+
+    def cdf(self, log_price: float) -> float:
+        score = (log_price - self.estimate[0].median) / self.estimate[0].deviation
+        return 1 / (1 + math.exp(min(-score, 700.0))) if self.logistic else _normal_cdf(score)
+
+    @_jit.outline
+    def update(self, terms: Terms, count: int, interval: Interval, weight: float) -> None:
+        """Learn from the request that was last predicted. A `weight` of −1 takes an outcome back."""
+        x, theta, estimate, used = self.regressors, self.coefficients, self.estimate[0], self.filter[0].regressors
+        has_low, has_high = interval.above > -UNBOUNDED, interval.at_most < UNBOUNDED
+        low = self.axis.log(interval.above if has_low else interval.at_most)
+        high = self.axis.log(interval.at_most) if has_low and has_high else low
+        shift, variance = (low + high) / 2 - estimate.median, 0.0
+        x[PRICE] += shift
+        for row in range(used):
+            self.gain[row] += self.covariance[row, PRICE] * shift
+            variance += self.gain[row] * x[row]
+        spread = math.sqrt(1 + max(variance, 0.0) + estimate.effects_variance)
+        score, exactness = theta[PRICE] * shift / spread, 0.0
+        if has_low and has_high:
+            gradient, curvature, exactness = _between(score, theta[PRICE] * (high - low) / (2 * spread))
+        else:
+            side = 1.0 if has_high else -1.0
+            gradient, curvature = self.tail(min(max(side * score, -_FARTHEST), _FARTHEST))
+            gradient *= side
+        slope, bend = weight * gradient / spread, max(weight, 0.0) * curvature / spread**2
+        least = max(_LEAST_PRECISION, theta[PRICE] / 2)
+        self.step(slope, bend)
+        if (weight > 0 and exactness > 0) or theta[PRICE] < least:
+            self.sharpen(max(weight, 0.0) * exactness, least)
+        self.update_effects(terms, count, slope, bend)
+        self.follow_drift(weight * gradient)
+        if weight > 0:
+            self.fade(exactness)
+            self.enrol(terms, count)
+
+    def tail(self, score: float) -> tuple[float, float]:
+        """The first derivative, and minus the second, of the logarithm of the link."""
+        if self.logistic:
+            probability = 1 / (1 + math.exp(-score))
+            return 1 - probability, probability * (1 - probability)
+        hazard = _normal_density(score) / _normal_cdf(score)
+        return hazard, hazard * (score + hazard)
+
+    @_jit.outline
+    def step(self, slope: float, bend: float) -> None:
+        """One step of the filter along `gain`."""
+        gain, used = self.gain, self.filter[0].regressors
+        for row in range(used):
+            self.coefficients[row] += slope * gain[row]
+            for column in range(used):
+                self.covariance[row, column] -= bend * (gain[row] * gain[column])
+
+    def sharpen(self, exactness: float, least: float) -> None:
+        """An exact price's density has the factor θ₀, which is a second observation. θ₀ ends at `least` or more."""
+        precision, variance = self.coefficients[PRICE], self.covariance[PRICE, PRICE]
+        for row in range(self.filter[0].regressors):
+            self.gain[row] = self.covariance[row, PRICE]
+        bend = exactness / (max(precision, least) ** 2 + exactness * variance)
+        self.step(max(bend * max(precision, least), (least - precision) / variance), bend)
+
+    def update_effects(self, terms: Terms, count: int, slope: float, bend: float) -> None:
+        tuning = self.tuning
+        for index in range(1, count):
+            term = terms.active[index]
+            if term.value == UNKNOWN:
+                continue
+            field, value = terms.fields[term.field], terms.values[term.value]
+            variance = 1 / (field.precision + value.precision)
+            effect = value.pull * variance
+            sensitivity = effect * field.precision * variance  # of the effect, to the logarithm of the prior's variance
+            field.evidence += bend * sensitivity**2 - field.evidence / tuning.memory
+            change = min(max(slope * sensitivity / (field.evidence + tuning.prior_evidence), -0.3), 0.3)
+            value.precision = min(value.precision + bend / max(1 - bend * variance, 0.05), tuning.most_precision)
+            value.pull = (effect + variance * slope) * (field.precision + value.precision)
+            field.precision = min(max(field.precision * (1 - change), _PRECISIONS[0]), _PRECISIONS[1])
+
+    def follow_drift(self, residual: float) -> None:
+        """Loosen the intercept while residuals keep to one side."""
+        sums, tuning = self.filter[0], self.tuning
+        sums.residuals += residual - sums.residuals / tuning.window
+        sums.squares += residual**2 - 2 * sums.squares / tuning.window
+        sums.recent += residual - sums.recent / tuning.short_window
+        sums.recent_squares += residual**2 - 2 * sums.recent_squares / tuning.short_window
+        sums.excess = max(sums.residuals**2 / (sums.squares + 1) - tuning.alarm, 0.0)
+        sudden = max(sums.recent**2 / (sums.recent_squares + 0.1) - tuning.short_alarm, 0.0)
+        loosening = tuning.drift + tuning.response * sums.excess + tuning.short_response * sudden
+        self.covariance[INTERCEPT, INTERCEPT] += loosening
+
+    def fade(self, exactness: float) -> None:
+        """Widen the covariance, in rare large steps, but not in a direction that outcomes have never narrowed."""
+        sums, covariance, scales = self.filter[0], self.covariance, self.gain
+        sums.outcomes += 1
+        sums.fading += 1 / self.tuning.memory + exactness * self.tuning.early_fading / (sums.outcomes + 10)
+        if sums.fading < 0.002:
+            return
+        for row in range(sums.regressors):
+            narrowed = covariance[row, row] < 0.2 * self.coefficients[PRICE] ** 2
+            scales[row] = math.sqrt(1 + sums.fading) if narrowed else 1.0
+        for row in range(sums.regressors):
+            for column in range(sums.regressors):
+                covariance[row, column] *= scales[row] * scales[column]
+        sums.fading = 0.0
+
+    def enrol(self, terms: Terms, count: int) -> None:
+        """Centre the regressors of the first limit, and of each new number."""
+        sums, log_limit = self.filter[0], self.estimate[0].log_limit
+        if not (sums.limits or math.isnan(log_limit)):
+            sums.limits, self.centres[LIMIT] = 1, self.axis.sign * log_limit
+        for index in range(count):
+            size, field = terms.active[index].size, terms.fields[terms.active[index].field]
+            if not (math.isnan(size) or field.regressor) and sums.regressors < REGRESSORS:
+                field.regressor, self.centres[sums.regressors] = sums.regressors, math.log(size) if size > 0 else 0.0
+                sums.regressors += 2
+
+
+@_jit.inline
+def _normal_cdf(score: float) -> float:
+    return 0.5 * math.erfc(-score / math.sqrt(2))
+
+
+@_jit.inline
+def _normal_density(score: float) -> float:
+    return math.exp(-0.5 * score * score) / _ROOT_TAU
+
+
+@_jit.inline
+def _between(middle: float, half: float) -> tuple[float, float, float]:
+    """The gradient and curvature of ln P(score within `half` of `middle`), and how like a point that interval is."""
+    if 2 * half < _NARROW or abs(middle) - half > _FARTHEST:
+        trust = _FARTHEST / max(abs(middle), _FARTHEST)
+        return -middle * trust, trust, 1.0
+    low, high = max(-abs(middle) - half, -30.0), min(half - abs(middle), 30.0)  # the lower tail keeps its digits
+    mass, at_low, at_high = _normal_cdf(high) - _normal_cdf(low), _normal_density(low), _normal_density(high)
+    gradient = (at_high - at_low) / mass
+    curvature = min(gradient**2 + (high * at_high - low * at_low) / mass, 1.0)
+    return math.copysign(gradient, -middle), curvature, min(half * (at_low + at_high) / mass, 1.0)
+
+
+def location(axis: Axis, tuning: LocationTuning, *, logistic: bool = False) -> Location:
+    variances = [tuning.precision_variance, tuning.intercept_variance, tuning.slope_variance]
+    variances += [tuning.intercept_variance / 3, tuning.slope_variance]
+    variances += [tuning.log_size_variance, tuning.size_variance] * ((REGRESSORS - FIRST_NUMBER) // 2)
+    # θ₂ is θ₀ times the price's slope in the value, so the two start out correlated.
+    shear = np.eye(REGRESSORS)
+    shear[VALUE, PRICE] = -axis.sign * _START_SLOPE
+    # `excess` is how far the residuals are past the alarm, and `fading` what is still to be applied.
+    sums = _jit.record(whole="outcomes regressors limits", real="residuals squares recent recent_squares excess fading")
+    sums["regressors"] = FIRST_NUMBER
+    return Location(
+        axis=axis,
+        logistic=logistic,
+        tuning=tuning,
+        coefficients=_START_PRECISION * shear[:, PRICE],
+        covariance=(shear * variances) @ shear.T,
+        centres=np.zeros(REGRESSORS),
+        filter=sums,
+        estimate=_jit.record(real="median deviation effects_variance log_limit"),
+        regressors=np.zeros(REGRESSORS),
+        gain=np.zeros(REGRESSORS),
+    )

@@ -1,0 +1,130 @@
+"""The landscape as a whole: predict a request's price, and update from an interval.
+
+    request ─ terms ─┬─ location: the median and deviation of ln(price) ─┬─ cells: a softmax, and so a distribution
+                     └─ weights: a logit for each cell ──────────────────┘
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbandit import _jit
+from crossbandit.auctions.features.keys import MOST_KEYS, Keys, Request
+from crossbandit.auctions.formats import UNBOUNDED
+from crossbandit.auctions.landscape.axis import Axis, Interval
+from crossbandit.auctions.landscape.cells import Cells, CellTuning, cells
+from crossbandit.auctions.landscape.levels import LevelTuning, levels
+from crossbandit.auctions.landscape.location import Location, LocationTuning, location
+from crossbandit.auctions.landscape.terms import Terms, TermTuning, terms
+from crossbandit.auctions.landscape.weights import ROW, Weights, WeightTuning, weights
+
+_FIRST_REVIEW, _LONGEST_WAIT = 8, 1024  # outcomes; in between, reviews come each time that outcomes grow by an eighth
+_ROWS_AN_OUTCOME = 2  # moving levels rewrites every row, so it waits until that costs no more than this
+
+
+class Tuning(NamedTuple):
+    """All of the landscape's hyperparameters. A checkpoint keeps those that it was made with."""
+
+    terms: TermTuning = TermTuning()
+    location: LocationTuning = LocationTuning()
+    weights: WeightTuning = WeightTuning()
+    levels: LevelTuning = LevelTuning()
+    cells: CellTuning = CellTuning()
+
+
+@_jit.state
+class Model(NamedTuple):
+    axis: Axis
+    terms: Terms
+    location: Location
+    weights: Weights
+    cells: Cells
+    schedule: NDArray[Any]  # one record: the outcomes at which `pairs` and `levels` are next reviewed
+    last: NDArray[Any]  # scratch: one record, with the request that the parts now describe, if it is still `valid`
+    last_keys: Keys
+
+    @_jit.outline
+    def predict(self, request: Request) -> None:
+        """Make `cells` describe a request. An outcome that follows its own bid finds this already done."""
+        last, count = self.last[0], len(request.features)
+        same = last.valid and last.limit == request.limit and last.keys == count and last.value == request.value
+        for index in range(count):
+            same &= self.last_keys[index] == request.features[index]
+            self.last_keys[index] = request.features[index]
+        if same:
+            return
+        last.valid, last.value, last.limit, last.keys = True, request.value, request.limit, count
+        last.log_value = math.nan if math.isnan(request.value) else math.log(max(request.value, 1.0))
+        last.terms = self.terms.look_up(request, last.log_value)
+        self.location.predict(self.terms, last.terms, last.log_value, request.limit)
+        self.weights.add_up(self.terms, last.terms)
+        started = self.terms.counters[0].outcomes > 0
+        self.cells.softmax(self.weights.sums, self.axis.floor(request.limit), self.location.estimate[0], started)
+
+    @_jit.outline
+    def update(self, request: Request, interval: Interval, weight: float) -> None:
+        """Learn that the price was in `interval`. A `weight` of −1 takes that back, by a step the other way."""
+        says_nothing = interval.above <= -UNBOUNDED and interval.at_most >= UNBOUNDED
+        if says_nothing or (weight < 0 and not self.terms.counters[0].outcomes):
+            return
+        self.predict(request)
+        last, schedule = self.last[0], self.schedule[0]
+        last.valid = False
+        if not self.terms.counters[0].outcomes:
+            self.start(interval)
+        self.cells.differentiate(interval, self.weights.gradient)
+        if weight > 0:
+            self.terms.admit(last.terms)
+            reach = math.inf if math.isnan(last.log_value) else self.axis.sign * last.log_value
+            self.cells.levels.tally(self.cells.posterior, interval, reach)
+        self.location.update(self.terms, last.terms, interval, weight)
+        self.weights.step(self.terms, last.terms, weight, self.location.filter[0].excess)
+
+        outcomes = self.terms.counters[0].outcomes
+        wait = min(_FIRST_REVIEW + outcomes // 8, _LONGEST_WAIT)
+        if outcomes >= schedule.pairs:
+            self.weights.choose_pairs(self.terms)
+            schedule.pairs = outcomes + wait
+        if outcomes >= schedule.levels:
+            if self.cells.levels.review():
+                self.weights.follow_levels(self.cells.levels.prices)
+                self.cells.link_runs()
+                wait = max(wait, self.weights.pool[0].used // _ROWS_AN_OUTCOME)
+            schedule.levels = outcomes + wait
+
+    def start(self, interval: Interval) -> None:
+        """Take the scale of prices from the first request's value or, if it has none, from the first outcome."""
+        log_scale = self.last[0].log_value
+        if math.isnan(log_scale):
+            log_scale = math.log(max(interval.at_most if interval.at_most < UNBOUNDED else interval.above, 1))
+            self.location.centre_on(log_scale, math.nan)
+            self.location.estimate[0].median = log_scale
+        self.cells.levels.start(math.exp(log_scale))
+        self.cells.link_runs()
+
+    def tuning(self) -> Tuning:
+        parts = self.terms, self.location, self.weights, self.cells.levels, self.cells
+        return Tuning._make(part.tuning for part in parts)
+
+    def clear(self) -> None:
+        """Make way for `storage.load`, which fills all else."""
+        self.terms.clear()
+        self.weights.rows[: self.weights.pool[0].used * ROW] = 0.0
+        self.last["valid"] = False
+
+
+def model(sign: int, max_values: int, tuning: Tuning) -> Model:
+    """A landscape that has learned nothing, for a buyer's `sign` of 1 or a seller's of −1."""
+    axis, own_terms = Axis(sign), terms(tuning.terms, max_values)
+    return Model(
+        axis=axis,
+        terms=own_terms,
+        location=location(axis, tuning.location),
+        weights=weights(tuning.weights, own_terms),
+        cells=cells(tuning.cells, levels(axis, tuning.levels)),
+        schedule=_jit.record(whole="pairs levels"),
+        last=_jit.record(whole="limit keys terms", real="value log_value", flags="valid"),
+        last_keys=np.zeros(MOST_KEYS, np.int64),
+    )

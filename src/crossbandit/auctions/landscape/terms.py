@@ -1,0 +1,197 @@
+"""A request's terms: the feature values whose effects are added up to predict its price.
+
+Each term belongs to a field. There is one for a constant, the limit, the value in narrow and in wide bands, each
+feature, a band of each number, and each pair among the most useful features. Terms live in a table of fixed size, in
+which a value that recurs takes the place of one that does not.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbandit import _jit
+from crossbandit.auctions.arrays import Whole
+from crossbandit.auctions.features import keys
+from crossbandit.auctions.features.keys import Request, joined, key_of, name_in, scramble
+
+CONSTANT, LIMIT, NARROW_BAND, WIDE_BAND = range(keys.MOST_PARTS + 1, keys.MOST_PARTS + 5)  # names that no feature has
+FEATURE, NUMBER_BAND, PAIR = range(3)  # the kinds of field
+PAIRED = 4  # features, which make six pairs
+MOST_TERMS = 4 + 2 * keys.MOST_KEYS + PAIRED * (PAIRED - 1) // 2
+UNKNOWN = 0  # the slot of a field or a value that is not held: it stays blank
+FIELDS = 4096  # slots, of which a name can have any of _WAYS in a row
+_OWN_VALUES = 4096  # slots that are kept for the constant, the limit and the bands of value
+_WAYS = 8
+_SIZE_MEMORY = 10_000.0  # outcomes over which a number's mean and deviation, and a field's recurrence, are measured
+_HALF_LIFE = 2**18  # outcomes over which a value's count halves, so that one that was once busy gives way in the end
+
+# A field's `precision` is that of the prior on its values' effects, and `evidence` is how well that is known. Its
+# numbers, of which it has seen `sizes`, have a `mean` and a mean absolute `deviation`. Their bands are 2^`exponent`
+# wide, and `regressor` is their first place in the location's regression, or 0.
+FIELD = _jit.record(
+    whole="name kind outcomes sizes exponent regressor", real="recurrence precision evidence mean deviation"
+).dtype
+# A value's effect on the location is `pull` / (`precision` + its field's). `row` is its row of weights, or 0.
+VALUE = np.dtype(
+    (np.record, [("key", "i8"), ("pull", "f4"), ("precision", "f4"), ("count", "f4"), ("row", "i4")]), align=True
+)
+TERM = _jit.record(whole="key kind field value", real="size").dtype
+
+
+class TermTuning(NamedTuple):
+    narrow_band: float = 0.15  # widths of the bands of value, in logarithms
+    wide_band: float = 0.5
+    effect_variance: float = 0.03  # of a new field's effects on the location, in squared residual deviations
+
+
+@_jit.state
+class Terms(NamedTuple):
+    tuning: TermTuning
+    fields: NDArray[Any]
+    values: NDArray[Any]
+    paired: Whole  # the names of the features whose pairs are terms, or 0
+    counters: NDArray[Any]  # one record: the `outcomes` learned, and the `evictions`
+    active: NDArray[Any]  # scratch: the terms of the request at hand
+    pairing: Whole  # scratch: its keys for the `paired` names
+
+    @_jit.outline
+    def look_up(self, request: Request, log_value: float) -> int:
+        """Find a request's terms, and return how many there are. Nothing is added to the table."""
+        count, pairing = self.add(0, key_of(CONSTANT, 1), FEATURE), self.pairing
+        if not math.isnan(log_value):
+            narrow, wide = log_value / self.tuning.narrow_band, log_value / self.tuning.wide_band
+            count = self.add(count, key_of(NARROW_BAND, keys.whole_value(math.floor(narrow))), FEATURE)
+            count = self.add(count, key_of(WIDE_BAND, keys.whole_value(math.floor(wide))), FEATURE)
+        found = 0
+        for index in range(-int(request.limit > 0), len(request.features)):
+            key = key_of(LIMIT, keys.whole_value(request.limit)) if index < 0 else request.features[index]
+            count = self.add(count, key, FEATURE)
+            term = self.active[count - 1]
+            term.size, field = math.nan if index < 0 else keys.size_in(key), self.fields[term.field]
+            if field.deviation > 0 and not math.isnan(term.size):
+                band = keys.real_value(np.floor(math.ldexp(term.size, -field.exponent)))
+                count = self.add(count, key_of(_derived(field.name, 0), joined(band, field.exponent)), NUMBER_BAND)
+            for place in range(PAIRED):
+                if self.paired[place] == name_in(key) and found < PAIRED:
+                    pairing[found], found = key, found + 1
+        for second in range(found):
+            for first in range(second):
+                name = _derived(name_in(pairing[first]), name_in(pairing[second]))
+                count = self.add(count, key_of(name, joined(pairing[first], pairing[second])), PAIR)
+        return count
+
+    @_jit.outline
+    def add(self, count: int, key: int, kind: int) -> int:
+        term = self.active[count]
+        term.key, term.kind, term.size, term.field, term.value = key, kind, math.nan, UNKNOWN, UNKNOWN
+        slot = self.field_slot(name_in(key))
+        if self.fields[slot].name:
+            term.field = slot
+        start, end = self.bucket(key)
+        for slot in range(start, end):
+            if self.values[slot].key == key:
+                term.value = slot
+            if self.values[slot].key in (key, 0):
+                break
+        return count + 1
+
+    def field_slot(self, name: int) -> int:
+        """The name's slot, or else an empty one. With thousands of names, some share one."""
+        start = 1 + name * 40_503 % (FIELDS - _WAYS)
+        for slot in range(start, start + _WAYS):
+            if self.fields[slot].name in (name, 0):
+                return slot
+        return start
+
+    def bucket(self, key: int) -> tuple[int, int]:
+        """The slots that may hold a key."""
+        first, room = 1 + _OWN_VALUES, self.room()
+        if CONSTANT <= name_in(key) < keys.FIRST_NAME:
+            first, room = 1, _OWN_VALUES
+        start = first + ((scramble(key) >> 32) * (room // _WAYS) >> 31) * _WAYS
+        return start, start + min(room, _WAYS)
+
+    @_jit.outline
+    def admit(self, count: int) -> None:
+        """Count the active terms, and make room for those that are new."""
+        for index in range(count):
+            term = self.active[index]
+            if term.field == UNKNOWN:
+                term.field = self.field_slot(name_in(term.key))
+                self.claim_field(term.field, name_in(term.key), term.kind)
+            field, known = self.fields[term.field], self.values[term.value].key == term.key
+            field.outcomes += 1
+            field.recurrence += (known - field.recurrence) / min(field.outcomes + 1, _SIZE_MEMORY)
+            if not known:
+                term.value = self.claim_value(term.key)
+            self.values[term.value].count += term.value != UNKNOWN
+            if not math.isnan(term.size):
+                _measure(field, term.size)
+        outcomes, slots = self.counters[0].outcomes, len(self.values)
+        for slot in range(outcomes % _HALF_LIFE, slots, _HALF_LIFE):
+            if self.values[slot].count > 1e-3:
+                self.values[slot].count *= 0.5
+        self.counters[0].outcomes += 1
+
+    def claim_field(self, slot: int, name: int, kind: int) -> None:
+        field = self.fields[slot]
+        if not field.name:
+            field.name, field.kind, field.recurrence, field.precision = name, kind, 1.0, self.fields[UNKNOWN].precision
+
+    def claim_value(self, key: int) -> int:
+        """A slot for a new value, or UNKNOWN. It takes the rarest one's if that was seen once, or else wears it down."""
+        start, end = self.bucket(key)
+        rarest = start if start < end else UNKNOWN
+        for slot in range(start, end):
+            if self.values[slot].key in (key, 0):
+                self.values[slot].key = key
+                return slot
+            if self.values[slot].count < self.values[rarest].count:
+                rarest = slot
+        value = self.values[rarest]
+        if rarest == UNKNOWN or value.count > 1:
+            value.count -= rarest != UNKNOWN
+            return UNKNOWN
+        value.key, value.pull, value.precision, value.count, value.row = key, 0.0, 0.0, 0.0, 0
+        self.counters[0].evictions += 1
+        return rarest
+
+    def room(self) -> int:
+        return len(self.values) - 1 - _OWN_VALUES
+
+    def clear(self) -> None:
+        self.fields[1:][self.fields["name"][1:] != 0] = 0
+        self.values[self.values["key"] != 0] = 0
+
+
+@_jit.inline
+def _derived(first: int, second: int) -> int:
+    """The name of a field that is made from others."""
+    return keys.FIRST_NAME + scramble(first << 32 | second) % (keys.NAMES - keys.FIRST_NAME)
+
+
+@_jit.inline
+def _measure(field: Any, size: float) -> None:
+    field.sizes += 1
+    step = 1 / min(field.sizes, _SIZE_MEMORY)
+    field.deviation += step * (abs(size - field.mean) * (field.sizes > 1) - field.deviation)
+    field.mean += step * (size - field.mean)
+    # Bands lie on a grid of powers of two, which changes seldom, and is the same in every copy of a model.
+    if field.deviation > 0 and not 0.5 <= math.ldexp(field.deviation, -field.exponent) <= 2:
+        field.exponent = round(math.log2(field.deviation))
+
+
+def terms(tuning: TermTuning, max_values: int) -> Terms:
+    fields = np.zeros(FIELDS, FIELD)
+    fields["precision"][UNKNOWN] = 1 / tuning.effect_variance
+    return Terms(
+        tuning=tuning,
+        fields=fields,
+        values=np.zeros(1 + _OWN_VALUES + max_values, VALUE),
+        paired=np.zeros(PAIRED, np.int64),
+        counters=_jit.record(whole="outcomes evictions"),
+        active=np.zeros(MOST_TERMS, TERM),
+        pairing=np.zeros(PAIRED, np.int64),
+    )

@@ -1,0 +1,137 @@
+"""The default policy: the bid with the highest expected surplus on the landscape. Ours, with no proof."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from crossbandit import _jit
+from crossbandit._jit import lanes
+from crossbandit._jit.lanes import Singles
+from crossbandit.auctions.arrays import Floats
+from crossbandit.auctions.features.keys import Request
+from crossbandit.auctions.formats import UNBOUNDED, Observation
+from crossbandit.auctions.landscape import merging, storage
+from crossbandit.auctions.landscape.levels import LEVELS
+from crossbandit.auctions.landscape.model import Model, Tuning, model
+from crossbandit.auctions.landscape.terms import terms
+from crossbandit.auctions.landscape.weights import CELLS, FIRST_MARKUP, FIRST_RELATIVE
+from crossbandit.auctions.policies.base import Census, Choice, census_of
+from crossbandit.auctions.policies.exploration import Exploration, Explorer, explorer
+from crossbandit.checkpoint import Arrays
+
+# Whatever prices have been seen, a bid may go this many deviations from the location's median, towards winning and
+# away from it, and this far above the floor in logarithms.
+_DEARER, _CHEAPER, _MARKUP = 1.0, 2.0, 0.5
+_FINE = 0.1  # deviations: between levels this close there is nothing worth searching for
+
+
+class AutoTuning(NamedTuple):
+    landscape: Tuning = Tuning()
+    exploration: Exploration = Exploration()
+
+
+@_jit.state
+class Auto(NamedTuple):
+    model: Model
+    explorer: Explorer
+    cdfs: Singles  # scratch: the win probability at each level
+
+    @_jit.outline
+    def price(self, request: Request, choice: Choice, note: Floats) -> tuple[int, float]:
+        axis, levels = self.model.axis, self.model.cells.levels
+        self.model.predict(request)
+        low, high = self.plausible(axis.span(choice.low, choice.high))
+        bid, probability = self.best(axis.sign * self.explorer.tilt(choice.worth, choice.draw), low, high)
+        step = self.explorer.probe(choice.draw)
+        if step:
+            level = min(max(levels.cell_of(bid) + step, 0), LEVELS - 1)
+            if low <= levels.prices[level] <= high:
+                bid, probability = levels.prices[level], float(self.cdfs[level])
+        return axis.sign * bid, min(max(probability, 0.0), 1.0)
+
+    def plausible(self, span: tuple[int, int]) -> tuple[int, int]:
+        """A model's tails are guesses, and a rare huge stake would chase them. So bids stop about where prices do."""
+        axis, history, placing, (low, high) = self.model.axis, self.explorer.history[0], self.model.cells.placing[0], span
+        if high > history.highest:
+            usual = placing.median + _DEARER * placing.deviation
+            usual = max(usual, placing.log_floor + _MARKUP) if placing.floor > -UNBOUNDED else usual
+            high = max(min(high, max(math.ceil(axis.price(usual)), history.highest)), low)
+        if axis.sign < 0 and placing.floor == -UNBOUNDED:
+            usual = placing.median - _CHEAPER * placing.deviation
+            low = min(max(low, min(math.floor(axis.price(usual)), history.lowest)), high)
+        return low, high
+
+    def best(self, worth: float, low: int, high: int) -> tuple[int, float]:
+        """The best bid on the axis, and its win probability. The candidates are the cells' upper edges."""
+        cells, levels, cdfs = self.model.cells, self.model.cells.levels, self.cdfs
+        has_levels, has_floor = self.model.terms.counters[0].outcomes > 0, cells.placing[0].floor > -UNBOUNDED
+        best, probability, most, coarse = low, 0.0, -math.inf, not has_levels
+        if has_levels:
+            first, end = np.uint64(levels.cell_of(low)), np.uint64(levels.cell_of(high + 1))
+            cells.cdf_at_levels(first, end + np.uint64(1), cdfs)
+            for level in range(first, end):
+                surplus = (worth - levels.prices[level]) * cdfs[level]
+                if surplus > most:
+                    best, probability, most = levels.prices[level], float(cdfs[level]), surplus
+            # Any other bid wins no more often than the level above it, which rules out most of them at once.
+            lowest = low
+            for level in range(first, end + np.uint64(1)):
+                if (worth - lowest) * cdfs[level] > most and lowest < levels.prices[level]:
+                    coarse |= levels.width(int(level)) > _FINE * cells.placing[0].deviation
+                lowest = levels.prices[level] + 1
+            coarse |= first == end
+        # The cell before each set stands for the lowest bid allowed.
+        for cell in range(FIRST_RELATIVE - 1 if coarse else FIRST_MARKUP - 1, CELLS - 1 if has_floor else FIRST_MARKUP):
+            bid = low if cell in (FIRST_RELATIVE - 1, FIRST_MARKUP - 1) else min(cells.upper_edge(cell), high)
+            if bid >= low and not (has_levels and (worth - bid) * cdfs[levels.cell_of(bid)] <= most):
+                cdf = cells.cdf(bid)
+                if (worth - bid) * cdf > most:
+                    best, probability, most = bid, cdf, (worth - bid) * cdf
+        return int(best), probability
+
+    @_jit.outline
+    def update(self, request: Request, observation: Observation, note: Floats, undo: bool) -> None:
+        axis = self.model.axis
+        interval = axis.interval(observation, request.limit)
+        self.model.update(request, interval, -1.0 if undo else 1.0)
+        if not undo:
+            self.explorer.count(interval, axis.floor(request.limit), axis.sign * observation.bid, observation.logged)
+
+    @_jit.outline
+    def win_probability(self, request: Request, bid: int) -> float:
+        self.model.predict(request)
+        return self.model.cells.cdf(self.model.axis.sign * bid)
+
+    def note_width(self) -> int:
+        return 0
+
+    def check_notes(self, notes: Floats) -> None:
+        pass
+
+    def census(self) -> Census:
+        return census_of(self.model.terms)
+
+    def dump(self) -> tuple[dict[str, Any], Arrays]:
+        tuning = AutoTuning(self.model.tuning(), self.explorer.tuning)
+        return storage.settings_of(tuning), storage.dump(self.model) | {"history": self.explorer.history.copy()}
+
+    def restored(self, hyperparameters: dict[str, Any], arrays: Arrays) -> "Auto":
+        tuning = storage.tuning_like(AutoTuning(), hyperparameters)
+        policy = auto(self.model.axis.sign, self.model.terms.room(), tuning)
+        storage.load(policy.model, arrays)
+        storage.copy_in({"history": policy.explorer.history}, arrays)
+        return policy
+
+    def merge(self, others: Sequence[Self]) -> None:
+        base, *relatives = (storage.dump(policy.model) for policy in [self, *others])
+        merged = merging.merge(base, relatives, terms(self.model.terms.tuning, 0), self.model.weights.tuning)
+        self.model.clear()
+        storage.load(self.model, merged)
+        self.explorer.merge([other.explorer for other in others])
+
+
+def auto(sign: int, max_values: int, tuning: AutoTuning | None = None) -> Auto:
+    tuning = tuning or AutoTuning()
+    return Auto(model(sign, max_values, tuning.landscape), explorer(sign, tuning.exploration), lanes.zeros(LEVELS))

@@ -1,0 +1,93 @@
+"""Exploring where outcomes are censored. Ours, with no proof.
+
+A bidder that always makes its best bid learns one point of each win curve. So it bids as if the value were a little
+higher or lower. That bid is the best for a nearby value, so it costs only second-order surplus, and it still lands on
+point masses. The spread shrinks as outcomes^(−1/4), which balances that cost against the error that it removes. Once
+there are enough outcomes to repay it, a few bids also leap far, or probe the next levels, to find what a smooth
+guess would hide. All of this scales with the share of outcomes that are censored, and stops where every price is seen.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+from numpy.typing import NDArray
+
+from crossbandit import _jit
+from crossbandit.auctions.formats import UNBOUNDED
+from crossbandit.auctions.landscape.axis import Interval
+
+_CENSORING_MEMORY = 1000.0  # outcomes over which the censored share is measured
+_DIGITS = 4096  # a draw's later digits in this base serve as further draws
+
+
+class Exploration(NamedTuple):
+    spread: float = 2.0  # ln(value) is moved by up to spread × outcomes^(−1/4),
+    most_spread: float = 0.3  # but no further than this,
+    memory: float = 30_000.0  # and outcomes count only up to this many, since markets drift
+    patience: float = 10_000.0  # the outcomes by which leaps and probes reach half of their rates
+    leaps: float = 0.006  # the share of bids that move ln(value) by up to `leap` towards cheaper bids,
+    leap: float = 1.8
+    leap_up: float = 0.3  # or by up to this part of that the other way
+    probes: float = 0.02  # the share of bids that go one or two levels cheaper,
+    probes_up: float = 0.2  # or, in this share of those, one level dearer
+    headroom: float = 0.03  # how far beyond the dearest bid that has lost a price is taken to have been
+
+
+@_jit.state
+class Explorer(NamedTuple):
+    sign: int
+    tuning: Exploration
+    # One record: the `outcomes` that exploring would add to, the share of them `censored`, and the `lowest` and the
+    # `highest` that prices on the axis are known to have reached.
+    history: NDArray[Any]
+
+    def eagerness(self) -> float:
+        history = self.history[0]
+        return float(history.censored * history.outcomes / (history.outcomes + self.tuning.patience))
+
+    def tilt(self, worth: float, draw: float) -> float:
+        """The value to bid for. A `draw` of NaN leaves it as it is."""
+        history, tuning = self.history[0], self.tuning
+        if math.isnan(draw) or history.censored < 1 / _CENSORING_MEMORY:
+            return worth
+        spread = min(tuning.spread / math.sqrt(math.sqrt(min(history.outcomes + 1.0, tuning.memory))), tuning.most_spread)
+        shift = history.censored * spread * (2 * draw - 1)
+        if _fraction(draw * _DIGITS) < tuning.leaps * self.eagerness():
+            shift = self.sign * tuning.leap * ((1 + tuning.leap_up) * draw - 1)
+        return worth * math.exp(shift)
+
+    def probe(self, draw: float) -> int:
+        """How many levels to move a bid by, which is nearly always 0."""
+        if math.isnan(draw) or _fraction(draw * _DIGITS**2) >= self.tuning.probes * self.eagerness():
+            return 0
+        way = _fraction(draw * _DIGITS**3)
+        return 1 if way < self.tuning.probes_up else -1 if way < (1 + self.tuning.probes_up) / 2 else -2
+
+    def count(self, interval: Interval, floor: int, bid: int, logged: bool) -> None:
+        history = self.history[0]
+        exact = interval.above == interval.at_most - 1 or interval.at_most <= max(floor, -UNBOUNDED * (self.sign < 0)) < bid
+        # Another bidder's censored outcomes say little about the bids that it never tried.
+        history.outcomes += exact or not logged
+        history.censored += ((not exact) - history.censored) / min(history.outcomes + 1, _CENSORING_MEMORY)
+        history.lowest = min(history.lowest, interval.at_most)
+        if interval.above > -UNBOUNDED:
+            headroom = 0 if exact else int(self.tuning.headroom * abs(interval.above))
+            history.highest = max(history.highest, interval.above + 1 + headroom)
+
+    def merge(self, others: Sequence[Self]) -> None:
+        history, histories = self.history[0], [other.history[0] for other in others]
+        history.censored = max(histories, key=lambda other: other.outcomes).censored
+        history.outcomes += sum(other.outcomes - history.outcomes for other in histories)
+        history.lowest, history.highest = min(h.lowest for h in histories), max(h.highest for h in histories)
+
+
+@_jit.inline
+def _fraction(number: float) -> float:
+    return number - math.floor(number)
+
+
+def explorer(sign: int, tuning: Exploration) -> Explorer:
+    history = _jit.record(whole="outcomes lowest highest", real="censored")
+    history["censored"], history["lowest"], history["highest"] = 1.0, UNBOUNDED, -UNBOUNDED
+    return Explorer(sign, tuning, history)
