@@ -3,8 +3,7 @@
 import numpy as np
 import pytest
 
-from crossbandit.auctions.policies.old.curve import EXACT, LOSSES, WINS, newton_step, variances
-from crossbandit.auctions.policies.old.levels import PRICES, level_of
+from crossbandit.auctions.policies.curve import EXACT, LOSSES, WINS, newton_step, variances
 
 LEVELS = 8
 
@@ -52,9 +51,3 @@ def test_variances_are_those_of_the_full_gaussian_posterior():
     bridge = (np.minimum.outer(times, times) - np.outer(times, times)) / 5
     data = np.diag(counts.sum(axis=0)[:-1] / (chances * (1 - chances)))
     assert scratch[2, :-1] == pytest.approx(np.linalg.inv(np.linalg.inv(bridge) + data).diagonal())
-
-
-def test_levels():
-    prices = [*range(2500), *PRICES[:-1], *(PRICES[:-1] + 1)]
-    assert [level_of(price) for price in prices] == np.searchsorted(PRICES, prices).tolist()
-    assert (PRICES[201:] / PRICES[200:-1]).max() <= 1.025

@@ -22,9 +22,13 @@ def replay(
     ] = None,
     feedback: Annotated[str, Option(help="full, price-on-loss, price-on-win or binary.")] = "full",
     tick: Annotated[float | None, Option(help="The step between bids.  [default: the model's, or 0.01]")] = None,
+    auction: Annotated[
+        str | None, Option(help="first-price, second-price or procurement.  [default: the model's, or first-price]")
+    ] = None,
     value: options.Value = "value",
     price: Annotated[str, Option(help="The column of minimum bids to win.")] = "price",
     floor: options.Floor = None,
+    ceiling: options.Ceiling = None,
     segment: options.Segments = None,
     feature: options.Features = None,
     exchange: options.Exchange = None,
@@ -36,7 +40,11 @@ def replay(
     ties: Annotated[str, Option(help="win or lose: what a bid equal to the price does.")] = "win",
     delay: Annotated[int, Option(help="Auctions that pass before an outcome comes.")] = 0,
     expire_after: Annotated[int | None, Option(help="Send no losses: bids expire after this many auctions.")] = None,
-    budget: Annotated[float | None, Option(help="The most to spend over the whole log.")] = None,
+    budget: Annotated[float | None, Option(help="The most to spend over the whole log, or in each period.")] = None,
+    budget_seconds: Annotated[
+        float | None, Option(help="Renew the budget after this many seconds of the log's times.")
+    ] = None,
+    max_bid: Annotated[float | None, Option(help="The highest bid allowed.")] = None,
     model: Annotated[Path | None, Option(help="A saved bidder for its strategy to start from.")] = None,
     levels: Annotated[int, Option(help="The levels of bid that epoch chooses from.")] = 32,
     seed: Annotated[int, Option(help="The first seed.")] = 0,
@@ -51,8 +59,10 @@ def replay(
     """Bid through an auction log, and compare strategies."""
     if sample == bool(logs):
         raise InputError("give either a log to replay or --sample")
+    if budget is None and budget_seconds is not None:
+        raise InputError("--budget-seconds needs a --budget")
     from crossbandit.auctions import sample as bundled
-    from crossbandit.auctions.policies import NAMES
+    from crossbandit.auctions.live.pacing import Budget
     from crossbandit.experiments import replays
     from crossbandit.files import check_outputs
     from crossbandit.reports import replay_tables
@@ -63,12 +73,14 @@ def replay(
     with progress("Replaying") as move:
         outcome = replays.replay(
             source,
-            strategy or NAMES,
+            strategy or None,
             feedback=feedback,  # type: ignore[arg-type]
             tick=tick,
+            auction=auction,
             value=value,
             price=price,
             floor=floor,
+            ceiling=ceiling,
             segments=segment or None,
             features=feature or None,
             exchange=exchange,
@@ -80,7 +92,8 @@ def replay(
             ties=ties,  # type: ignore[arg-type]
             delay=delay,
             expire_after=expire_after,
-            budget=budget,
+            budget=budget if budget is None or budget_seconds is None else Budget(budget, None, budget_seconds, True),
+            max_bid=max_bid,
             model=model,
             levels=levels,
             seed=seed,

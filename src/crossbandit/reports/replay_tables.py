@@ -7,22 +7,25 @@ from crossbandit.reports.amounts import money
 
 
 def summary(replay: Replay) -> str:
+    optimal = replay.hindsight.share_of_optimal
     return (
         f"{replay.auctions:,} auctions, {replay.rules.feedback} feedback. "
-        f"The hindsight policy earns {money(replay.hindsight.surplus)}."
+        f"The hindsight policy, which reads no features, earns {money(replay.hindsight.surplus)}"
+        + ("." if optimal is None else f": {optimal:.1%} of optimal surplus.")
     )
 
 
 def table(replay: Replay) -> list[list[str]]:
     """The header, then a row for each strategy."""
     compared = f"Share less {replay.results[0].strategy}'s (95%)"
-    rows = [["Strategy", "Surplus", "Share", "% of optimal", "Win rate", "Spend", compared]]
+    rows = [["Strategy", "% of optimal", "Surplus", "Share", "Win rate", "Spend", compared]]
     for result in replay.results:
         rows.append(
             [
                 result.strategy,
+                _percent(result.share_of_optimal),
                 money(result.surplus),
-                *map(_percent, (result.share, result.share_of_optimal, result.wins / replay.auctions)),
+                *map(_percent, (result.share, result.wins / replay.auctions)),
                 money(result.spend),
                 " to ".join(f"{100 * end:+.1f}" for end in result.difference or ()),
             ]

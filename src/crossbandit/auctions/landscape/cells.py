@@ -52,15 +52,15 @@ _SQUARINGS = 8  # exp(x) is (1 + y + y² / 2)^256 with y = x / 256: within 0.03%
 
 
 class CellTuning(NamedTuple):
-    narrow_run: float = 0.2  # the spans of the coarse weights on the levels, in logarithms
-    wide_run: float = 1.0
+    narrow_run: float = 0.15  # the spans of the coarse weights on the levels, in logarithms
+    wide_run: float = 0.7
     tail: float = 2.0  # a relative position is ½ (1 + z / √(z² + tail²)), for a price z deviations from the median
     markup: float = 0.2  # a markup's is m / (m + markup), for m = ln(price / floor)
-    relative_prior: float = -1.0  # log odds against the levels: of the relative cells, the markups and the floor
+    relative_prior: float = -0.8  # log odds against the levels: of the relative cells, the markups and the floor
     markup_prior: float = -1.0
     floor_prior: float = -1.5
     focus: float = 8.0
-    focus_width: float = 3.0
+    focus_width: float = 2.0
     outliers: float = 0.001  # the least prior probability of a relative cell
 
 
@@ -159,7 +159,7 @@ class Cells(NamedTuple):
 
     @_jit.outline
     def cdf_at_levels(self, first: int, end: int, cdfs: Singles) -> None:
-        """`cdf` at the levels from `first` to before `end`, all of them at or above the floor, in a tenth of the time."""
+        """`cdf` at the levels from `first` to before `end`, which are all at or above the floor."""
         placing, tuning, relative, markups = self.placing[0], self.tuning, self.posterior, self.work
         has_floor = placing.floor > -UNBOUNDED
         for at in range(first & -lanes.WIDTH, end, lanes.WIDTH):
@@ -256,4 +256,6 @@ def cells(tuning: CellTuning, levels: Levels) -> Cells:
     log_priors[FIRST_MARKUP] = tuning.floor_prior
     placing = _jit.record(whole="floor", real="log_floor median deviation")
     runs = np.zeros(3 * LEVELS + len(_OTHER_RUNS) + 1, _RUN)
-    return Cells(tuning, levels, runs, log_priors, edges, placing, *(lanes.zeros(CELLS + lanes.WIDTH) for _ in range(4)))
+    return Cells(
+        tuning, levels, runs, log_priors, edges, placing, *(lanes.zeros(CELLS + lanes.WIDTH) for _ in range(4))
+    )

@@ -38,18 +38,18 @@ class LocationTuning(NamedTuple):
     precision_variance: float = 0.5  # the priors on θ
     intercept_variance: float = 2.0
     slope_variance: float = 1.0
-    log_size_variance: float = 0.05
-    size_variance: float = 0.01
-    memory: float = 30_000.0  # outcomes over which what is known of θ fades by a factor e
-    early_fading: float = 1.0  # and the nth exact price fades it by this over n, since first steps start far away
+    log_size_variance: float = 0.1
+    size_variance: float = 0.015
+    memory: float = 60_000.0  # outcomes over which what is known of θ fades by a factor e
+    early_fading: float = 1.8  # and the nth exact price fades it by this over n, since first steps start far away
     drift: float = 1e-7  # the variance that the intercept gains with each outcome,
     window: float = 1500.0  # and, once the residuals' sum over this many outcomes
     alarm: float = 3.0  # has a squared z-score above this,
-    response: float = 2e-6  # the further variance for each unit beyond
+    response: float = 1.4e-6  # the further variance for each unit beyond
     short_window: float = 20.0  # the same for a sudden change
     short_alarm: float = 16.0
     short_response: float = 1e-3
-    most_precision: float = 1000.0  # of an effect, so that it can still follow drift
+    most_precision: float = 2000.0  # of an effect, so that it can still follow drift
     prior_evidence: float = 2.0  # how firmly a field's prior precision is held at first
 
 

@@ -132,7 +132,11 @@ def _merge_values(base: Saved, relatives: Sequence[Saved], merged: Saved) -> NDA
         kept = own["precision"] >= start["precision"]  # or else it evicted the value
         counted = np.maximum(own["count"] - kept * start["count"], 0)
         added = own["precision"] - kept * start["precision"]
-        added = np.where(own["precision"] < saved["values"]["precision"].max(initial=0), added, np.maximum(added, _EVIDENCE_AN_OUTCOME * counted))
+        added = np.where(
+            own["precision"] < saved["values"]["precision"].max(initial=0),
+            added,
+            np.maximum(added, _EVIDENCE_AN_OUTCOME * counted),
+        )
         moves += (prior + start["precision"] + added) * (effects - kept * start_effects)
         evidence += added
         values["count"] += counted

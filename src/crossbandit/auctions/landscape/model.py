@@ -1,7 +1,7 @@
 """The landscape as a whole: predict a request's price, and update from an interval.
 
-    request ─ terms ─┬─ location: the median and deviation of ln(price) ─┬─ cells: a softmax, and so a distribution
-                     └─ weights: a logit for each cell ──────────────────┘
+request ─ terms ─┬─ location: the median and deviation of ln(price) ─┬─ cells: a softmax, and so a distribution
+                 └─ weights: a logit for each cell ──────────────────┘
 """
 
 import math
@@ -35,7 +35,7 @@ class Tuning(NamedTuple):
 
 
 @_jit.state
-class Model(NamedTuple):
+class PriceModel(NamedTuple):
     axis: Axis
     terms: Terms
     location: Location
@@ -115,10 +115,10 @@ class Model(NamedTuple):
         self.last["valid"] = False
 
 
-def model(sign: int, max_values: int, tuning: Tuning) -> Model:
+def model(sign: int, max_values: int, tuning: Tuning) -> PriceModel:
     """A landscape that has learned nothing, for a buyer's `sign` of 1 or a seller's of −1."""
     axis, own_terms = Axis(sign), terms(tuning.terms, max_values)
-    return Model(
+    return PriceModel(
         axis=axis,
         terms=own_terms,
         location=location(axis, tuning.location),

@@ -10,7 +10,7 @@ from crossbandit import _jit
 from crossbandit.auctions.arrays import Whole
 from crossbandit.auctions.landscape.levels import LEVELS
 from crossbandit.auctions.landscape.location import FIRST_NUMBER, REGRESSORS, Location
-from crossbandit.auctions.landscape.model import Model
+from crossbandit.auctions.landscape.model import PriceModel
 from crossbandit.auctions.landscape.terms import FIELDS, UNKNOWN, Terms
 from crossbandit.auctions.landscape.weights import GAINS, ROW
 from crossbandit.checkpoint import Arrays
@@ -98,26 +98,32 @@ def _place(terms: Terms, keys: Whole, order: Whole, slots: Whole) -> None:
             terms.values[slot].key = keys[index]
 
 
-def _other_parts(model: Model) -> Saved:
+def _other_parts(model: PriceModel) -> Saved:
     levels = model.cells.levels
     return {"level_prices": levels.prices, "level_tallies": levels.tallies, "schedule": model.schedule}
 
 
-def dump(model: Model) -> Saved:
+def dump(model: PriceModel) -> Saved:
     """Each value's `row` is its place in `rows`, whose first is blank."""
     saved, weights = dump_regression(model.terms, model.location), model.weights
     used = weights.pool[0].used
     saved |= {name: array.copy() for name, array in _other_parts(model).items()}
-    saved |= {"rows": weights.rows[: used * ROW].reshape(used, ROW).copy(), "row_updates": weights.updates[:used].copy()}
-    return saved | {"gains": weights.gains.reshape(-1, GAINS)[saved["field_slots"]], "row_turn": weights.pool["turn"].copy()}
+    saved |= {
+        "rows": weights.rows[: used * ROW].reshape(used, ROW).copy(),
+        "row_updates": weights.updates[:used].copy(),
+    }
+    return saved | {
+        "gains": weights.gains.reshape(-1, GAINS)[saved["field_slots"]],
+        "row_turn": weights.pool["turn"].copy(),
+    }
 
 
-def load(model: Model, arrays: Arrays) -> None:
+def load(model: PriceModel, arrays: Arrays) -> None:
     """Fill a fresh model. Raises ValueError for anything that would send compiled code out of bounds."""
     slots, weights, levels = load_regression(model.terms, model.location, arrays), model.weights, model.cells.levels
     used, gains = min(len(arrays["rows"]), len(weights.owners)), np.zeros((len(arrays["fields"]), GAINS), np.float32)
     copy_in(_other_parts(model) | {"gains": gains, "row_turn": weights.pool["turn"]}, arrays)
-    rows = {"rows": weights.rows[: used * ROW].reshape(used, ROW), "row_updates": weights.updates[:used]}
+    rows: Saved = {"rows": weights.rows[: used * ROW].reshape(used, ROW), "row_updates": weights.updates[:used]}
     copy_in(rows, {name: arrays[name][:used] for name in rows})
     weights.gains.reshape(-1, GAINS)[arrays["field_slots"]] = gains
     owned = model.terms.values["row"]

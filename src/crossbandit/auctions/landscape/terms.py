@@ -41,9 +41,9 @@ TERM = _jit.record(whole="key kind field value", real="size").dtype
 
 
 class TermTuning(NamedTuple):
-    narrow_band: float = 0.15  # widths of the bands of value, in logarithms
-    wide_band: float = 0.5
-    effect_variance: float = 0.03  # of a new field's effects on the location, in squared residual deviations
+    narrow_band: float = 0.25  # widths of the bands of value, in logarithms
+    wide_band: float = 0.65
+    effect_variance: float = 0.08  # of a new field's effects on the location, in squared residual deviations
 
 
 @_jit.state
@@ -141,7 +141,7 @@ class Terms(NamedTuple):
             field.name, field.kind, field.recurrence, field.precision = name, kind, 1.0, self.fields[UNKNOWN].precision
 
     def claim_value(self, key: int) -> int:
-        """A slot for a new value, or UNKNOWN. It takes the rarest one's if that was seen once, or else wears it down."""
+        """A slot for a new value, or UNKNOWN. It replaces the rarest if that was seen once, or wears it down."""
         start, end = self.bucket(key)
         rarest = start if start < end else UNKNOWN
         for slot in range(start, end):

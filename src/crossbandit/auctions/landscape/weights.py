@@ -32,16 +32,16 @@ _LOYALTY = 1.3  # how much more useful a feature must be to displace one that is
 
 class WeightTuning(NamedTuple):
     # A weight's step is rate × gradient / √(floor + Σ gradient²), with a rate and a floor for each of PARTS.
-    rates: tuple[float, ...] = (0.05, 0.02, 0.05, 0.025, 0.025, 0.015)
-    floors: tuple[float, ...] = (0.01, 0.05, 0.05, 0.03, 0.03, 0.03)
-    memory: float = 10_000.0  # a row's outcomes over which those sums fade by a factor e
-    gain_rate: float = 0.45  # the same for gains
-    gain_floor: float = 0.3
-    gain_memory: float = 2000.0
+    rates: tuple[float, ...] = (0.025, 0.035, 0.06, 0.025, 0.03, 0.007)
+    floors: tuple[float, ...] = (0.013, 0.045, 0.05, 0.035, 0.05, 0.04)
+    memory: float = 8000.0  # a row's outcomes over which those sums fade by a factor e
+    gain_rate: float = 0.65  # the same for gains
+    gain_floor: float = 0.2
+    gain_memory: float = 4000.0
     most_gain: float = 12.0
-    band_gain: float = 0.4  # the first gains of a band and of a pair; a feature's are 1
-    number_gain: float = 1.0
-    pair_gain: float = 0.3
+    band_gain: float = 0.25  # the first gains of a band and of a pair; a feature's are 1
+    number_gain: float = 0.8
+    pair_gain: float = 0.4
     response: float = 0.0  # the further fading for each unit by which the location's residuals pass their alarm
 
 
@@ -96,7 +96,9 @@ class Weights(NamedTuple):
         for index in range(count):
             at, move = terms.active[index].field * GAINS, lanes.load(moves, index * lanes.WIDTH)
             squares = (1 - fresh / tuning.gain_memory) * lanes.load(gains, at + lanes.WIDTH) + fresh * move * move
-            moved = lanes.load(gains, at) + weight * tuning.gain_rate * move * lanes.rough_rsqrt(squares + tuning.gain_floor)
+            moved = lanes.load(gains, at) + weight * tuning.gain_rate * move * lanes.rough_rsqrt(
+                squares + tuning.gain_floor
+            )
             lanes.store(gains, at + lanes.WIDTH, squares + _TINY)
             lanes.store(gains, at, lanes.minimum(lanes.maximum(moved, 0.0), tuning.most_gain))
 
@@ -147,7 +149,11 @@ class Weights(NamedTuple):
             chosen[place], most = 0, 0.0
             for slot in range(FIELDS):
                 field = terms.fields[slot]
-                if not field.name or field.kind != FEATURE or (CONSTANT <= field.name <= LIMIT + 2 and field.name != LIMIT):
+                if (
+                    not field.name
+                    or field.kind != FEATURE
+                    or (CONSTANT <= field.name <= LIMIT + 2 and field.name != LIMIT)
+                ):
                     continue
                 gains = lanes.load(self.gains, slot * GAINS)
                 use = float(lanes.total(gains * gains * lanes.load(self.gains, slot * GAINS + lanes.WIDTH)))

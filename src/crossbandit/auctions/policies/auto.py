@@ -14,7 +14,7 @@ from crossbandit.auctions.features.keys import Request
 from crossbandit.auctions.formats import UNBOUNDED, Observation
 from crossbandit.auctions.landscape import merging, storage
 from crossbandit.auctions.landscape.levels import LEVELS
-from crossbandit.auctions.landscape.model import Model, Tuning, model
+from crossbandit.auctions.landscape.model import PriceModel, Tuning, model
 from crossbandit.auctions.landscape.terms import terms
 from crossbandit.auctions.landscape.weights import CELLS, FIRST_MARKUP, FIRST_RELATIVE
 from crossbandit.auctions.policies.base import Census, Choice, census_of
@@ -34,7 +34,7 @@ class AutoTuning(NamedTuple):
 
 @_jit.state
 class Auto(NamedTuple):
-    model: Model
+    model: PriceModel
     explorer: Explorer
     cdfs: Singles  # scratch: the win probability at each level
 
@@ -53,7 +53,12 @@ class Auto(NamedTuple):
 
     def plausible(self, span: tuple[int, int]) -> tuple[int, int]:
         """A model's tails are guesses, and a rare huge stake would chase them. So bids stop about where prices do."""
-        axis, history, placing, (low, high) = self.model.axis, self.explorer.history[0], self.model.cells.placing[0], span
+        axis, history, placing, (low, high) = (
+            self.model.axis,
+            self.explorer.history[0],
+            self.model.cells.placing[0],
+            span,
+        )
         if high > history.highest:
             usual = placing.median + _DEARER * placing.deviation
             usual = max(usual, placing.log_floor + _MARKUP) if placing.floor > -UNBOUNDED else usual
@@ -70,7 +75,7 @@ class Auto(NamedTuple):
         best, probability, most, coarse = low, 0.0, -math.inf, not has_levels
         if has_levels:
             first, end = np.uint64(levels.cell_of(low)), np.uint64(levels.cell_of(high + 1))
-            cells.cdf_at_levels(first, end + np.uint64(1), cdfs)
+            cells.cdf_at_levels(int(first), int(end) + 1, cdfs)
             for level in range(first, end):
                 surplus = (worth - levels.prices[level]) * cdfs[level]
                 if surplus > most:
@@ -97,7 +102,7 @@ class Auto(NamedTuple):
         interval = axis.interval(observation, request.limit)
         self.model.update(request, interval, -1.0 if undo else 1.0)
         if not undo:
-            self.explorer.count(interval, axis.floor(request.limit), axis.sign * observation.bid, observation.logged)
+            self.explorer.record(interval, axis.sign * observation.bid, observation.logged)
 
     @_jit.outline
     def win_probability(self, request: Request, bid: int) -> float:

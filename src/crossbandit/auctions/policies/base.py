@@ -7,8 +7,8 @@ import numpy as np
 
 from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.features.keys import FIRST_NAME, MOST_PARTS, Request, name_in
-from crossbandit.auctions.landscape.terms import FEATURE, Terms
 from crossbandit.auctions.formats import Observation
+from crossbandit.auctions.landscape.terms import FEATURE, Terms
 from crossbandit.checkpoint import Arrays
 
 NO_BID = -1

@@ -77,12 +77,12 @@ class Constant(NamedTuple):
         return NO_CENSUS
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
-        arrays = self.curve.saved() | {"shading": self.shading}
-        return {"memory": self.curve.memory, "bonus": self.curve.bonus}, {name: a.copy() for name, a in arrays.items()}
+        hyperparameters, arrays = self.curve.dump()
+        return hyperparameters, arrays | {"shading": self.shading.copy()}
 
     def restored(self, hyperparameters: dict[str, Any], arrays: Arrays) -> Self:
-        copy_in(self.curve.saved() | {"shading": self.shading}, arrays)
-        return self._replace(curve=self.curve._replace(**{name: float(hyperparameters[name]) for name in ("memory", "bonus")}))
+        copy_in({"shading": self.shading}, arrays)
+        return self._replace(curve=self.curve.restored(hyperparameters, arrays))
 
     def merge(self, others: Sequence[Self]) -> None:
         if self.learns:

@@ -19,6 +19,8 @@ from numpy.typing import NDArray
 
 from crossbandit import _jit
 from crossbandit.auctions.arrays import Floats, Whole
+from crossbandit.auctions.landscape.storage import copy_in
+from crossbandit.checkpoint import Arrays
 
 WINS, LOSSES, EXACT = range(3)  # the rows of a table of counts
 _CLOCK, _THEN, _NOW = range(3)
@@ -147,8 +149,15 @@ class Curves(NamedTuple):
         for level in range(len(mass) - 1):
             self.bounds[band, level] += self.bonus * math.sqrt(max((1 - exact / total) * self.scratch[2, level], 0.0))
 
-    def saved(self) -> dict[str, NDArray[Any]]:
+    def arrays(self) -> dict[str, NDArray[Any]]:
         return {name: getattr(self, name) for name in ("counts", "masses", "bounds", "clocks", "fitted")}
+
+    def dump(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
+        return {"memory": self.memory, "bonus": self.bonus}, {name: a.copy() for name, a in self.arrays().items()}
+
+    def restored(self, hyperparameters: dict[str, Any], arrays: Arrays) -> Self:
+        copy_in(self.arrays(), arrays)
+        return self._replace(memory=float(hyperparameters["memory"]), bonus=float(hyperparameters["bonus"]))
 
     def merge(self, others: Sequence[Self]) -> None:
         """Counts add up, and those of the common start fade as they would have in one bidder."""
@@ -167,4 +176,6 @@ class Curves(NamedTuple):
 def curves(bands: int, levels: int, memory: float, bonus: float) -> Curves:
     even = np.full((bands, levels + 1), 1 / (levels + 1))
     counts, clocks, fitted = np.zeros((bands, 3, levels + 1)), np.zeros(1, np.int64), np.zeros((bands, 3), np.int64)
-    return Curves(memory, bonus, _PRIOR * even[0], counts, even, even.cumsum(1), clocks, fitted, np.zeros((3, levels + 1)))
+    return Curves(
+        memory, bonus, _PRIOR * even[0], counts, even, even.cumsum(1), clocks, fitted, np.zeros((3, levels + 1))
+    )

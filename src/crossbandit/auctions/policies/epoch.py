@@ -90,7 +90,7 @@ class EpochBids(NamedTuple):
         copy_in(self.saved(), arrays)
         self.learner.check()
         usual = self.learner.tuning
-        tuning = usual._make(type(value)(hyperparameters[name]) for name, value in usual._asdict().items())
+        tuning = usual._replace(**{name: type(value)(hyperparameters[name]) for name, value in usual._asdict().items()})
         return self._replace(learner=self.learner._replace(tuning=tuning))
 
     def merge(self, others: Sequence[Self]) -> None:

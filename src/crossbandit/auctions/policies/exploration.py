@@ -22,11 +22,11 @@ _DIGITS = 4096  # a draw's later digits in this base serve as further draws
 
 
 class Exploration(NamedTuple):
-    spread: float = 2.0  # ln(value) is moved by up to spread × outcomes^(−1/4),
+    spread: float = 1.0  # ln(value) is moved by up to spread × outcomes^(−1/4),
     most_spread: float = 0.3  # but no further than this,
     memory: float = 30_000.0  # and outcomes count only up to this many, since markets drift
-    patience: float = 10_000.0  # the outcomes by which leaps and probes reach half of their rates
-    leaps: float = 0.006  # the share of bids that move ln(value) by up to `leap` towards cheaper bids,
+    patience: float = 20_000.0  # the outcomes by which leaps and probes reach half of their rates
+    leaps: float = 0.004  # the share of bids that move ln(value) by up to `leap` towards cheaper bids,
     leap: float = 1.8
     leap_up: float = 0.3  # or by up to this part of that the other way
     probes: float = 0.02  # the share of bids that go one or two levels cheaper,
@@ -51,7 +51,9 @@ class Explorer(NamedTuple):
         history, tuning = self.history[0], self.tuning
         if math.isnan(draw) or history.censored < 1 / _CENSORING_MEMORY:
             return worth
-        spread = min(tuning.spread / math.sqrt(math.sqrt(min(history.outcomes + 1.0, tuning.memory))), tuning.most_spread)
+        spread = min(
+            tuning.spread / math.sqrt(math.sqrt(min(history.outcomes + 1.0, tuning.memory))), tuning.most_spread
+        )
         shift = history.censored * spread * (2 * draw - 1)
         if _fraction(draw * _DIGITS) < tuning.leaps * self.eagerness():
             shift = self.sign * tuning.leap * ((1 + tuning.leap_up) * draw - 1)
@@ -64,9 +66,9 @@ class Explorer(NamedTuple):
         way = _fraction(draw * _DIGITS**3)
         return 1 if way < self.tuning.probes_up else -1 if way < (1 + self.tuning.probes_up) / 2 else -2
 
-    def count(self, interval: Interval, floor: int, bid: int, logged: bool) -> None:
+    def record(self, interval: Interval, bid: int, logged: bool) -> None:
         history = self.history[0]
-        exact = interval.above == interval.at_most - 1 or interval.at_most <= max(floor, -UNBOUNDED * (self.sign < 0)) < bid
+        exact = not (interval.at_most == UNBOUNDED or (interval.above == -UNBOUNDED and interval.at_most >= bid))
         # Another bidder's censored outcomes say little about the bids that it never tried.
         history.outcomes += exact or not logged
         history.censored += ((not exact) - history.censored) / min(history.outcomes + 1, _CENSORING_MEMORY)

@@ -11,7 +11,6 @@ from crossbandit import _jit
 from crossbandit.auctions.arrays import Floats, Whole
 from crossbandit.auctions.features.keys import Request
 from crossbandit.auctions.formats import Format, Observation
-from crossbandit.auctions.landscape.storage import copy_in
 from crossbandit.auctions.policies.base import NO_CENSUS, Census, Choice
 from crossbandit.auctions.policies.curve import EXACT, LOSSES, WINS, Curves, curves
 from crossbandit.auctions.ticks import MOST_TICKS
@@ -76,12 +75,10 @@ class Histogram(NamedTuple):
         return NO_CENSUS
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
-        settings = {"memory": self.curves.memory, "bonus": self.curves.bonus}
-        return settings, {name: array.copy() for name, array in self.curves.saved().items()}
+        return self.curves.dump()
 
     def restored(self, hyperparameters: dict[str, Any], arrays: Arrays) -> Self:
-        copy_in(self.curves.saved(), arrays)
-        return self._replace(curves=self.curves._replace(**{name: float(hyperparameters[name]) for name in ("memory", "bonus")}))
+        return self._replace(curves=self.curves.restored(hyperparameters, arrays))
 
     def merge(self, others: Sequence[Self]) -> None:
         self.curves.merge([other.curves for other in others])
@@ -92,7 +89,9 @@ def _levels(sign: int) -> Whole:
     edges, steps = np.exp(_BAND_WIDTH * np.arange(_BANDS + 1))[:, None], np.arange(1, _LEVELS + 1)
     if sign > 0:
         return np.asarray(np.maximum(np.round(edges[1:] * steps / _LEVELS), steps), np.int64)
-    return np.asarray(np.maximum(np.round(edges[:-1] * _SELLER_REACH ** (steps / _LEVELS)), edges[:-1] + steps), np.int64)[:, ::-1].copy()
+    return np.asarray(
+        np.maximum(np.round(edges[:-1] * _SELLER_REACH ** (steps / _LEVELS)), edges[:-1] + steps), np.int64
+    )[:, ::-1].copy()
 
 
 def histogram(auction: Format) -> Histogram:

@@ -82,7 +82,14 @@ def _held(arrays: Arrays) -> tuple[NDArray[Any], ...]:
     won, minimums = entries["taught"] == _WON, np.ceil(entries["minimum"])
     exact = minimums > entries["floor"]
     at_most = np.select([exact, won & (minimums <= entries["floor"]), won], [minimums, floors, bids], UNBOUNDED)
-    return entries["value"], entries["segment"], floors, np.select([exact, won], [minimums - 1, -1], bids), at_most, bids
+    return (
+        entries["value"],
+        entries["segment"],
+        floors,
+        np.select([exact, won], [minimums - 1, -1], bids),
+        at_most,
+        bids,
+    )
 
 
 def _drawn(strategy: str, old: Arrays, parents: Whole, count: int) -> tuple[NDArray[Any], ...]:

@@ -49,7 +49,10 @@ class Regression(NamedTuple):
         """Expected surplus has one peak in ln(bid), which a golden-section search finds."""
         self.predict(request)
         axis, estimate = self.location.axis, self.location.estimate[0]
-        worth, (low, high) = axis.sign * self.explorer.tilt(choice.worth, choice.draw), axis.span(choice.low, choice.high)
+        worth, (low, high) = (
+            axis.sign * self.explorer.tilt(choice.worth, choice.draw),
+            axis.span(choice.low, choice.high),
+        )
         top = axis.log(high)
         bottom = min(max(axis.log(low), estimate.median - _REACH * estimate.deviation), top)
         inner, most = top, -math.inf
@@ -72,7 +75,7 @@ class Regression(NamedTuple):
             interval = Interval(-UNBOUNDED, bid) if observation.won else Interval(bid, UNBOUNDED)
         if not undo:
             self.terms.admit(count)
-            self.explorer.count(interval, axis.floor(request.limit), bid, observation.logged)
+            self.explorer.record(interval, bid, observation.logged)
         self.location.update(self.terms, count, interval, -1.0 if undo else 1.0)
 
     @_jit.outline

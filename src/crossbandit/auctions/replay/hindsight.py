@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
 from crossbandit.auctions.arrays import Floats, Whole
+from crossbandit.auctions.formats import SECOND_PRICE
 from crossbandit.auctions.logs import Auctions
 from crossbandit.auctions.replay.rules import Rules
 from crossbandit.auctions.replay.tally import Tally
@@ -80,10 +81,13 @@ class Hindsight:
     """Fitted in two passes over a log, in bounded memory."""
 
     def __init__(self, log: Iterable[Auctions], rules: Rules, tick: Tick) -> None:
-        self._tick, values, self.largest_value = tick, Tally(), 0.0
+        self._tick, self._auction, values = tick, rules.format, Tally()
+        self.largest_value = largest_price = 0.0
         for auctions in log:
             values.add(np.abs(auctions.values).view(np.int64))  # the bits of a positive float sort as it does
             self.largest_value = max(self.largest_value, float(auctions.values.max()))
+            largest_price = max(largest_price, float(auctions.prices.max()), float(auctions.floors.max()))
+        self._top = math.ceil(tick.ticks(max(largest_price, self.largest_value))) + 1
         keys, counts = values.counts()
         self.auctions = int(counts.sum())
         ranks = np.arange(1, BANDS) * self.auctions // BANDS
@@ -92,7 +96,7 @@ class Hindsight:
         tallies = [Tally() for _ in range(BANDS)]
         for auctions in log:
             bands = self._bands(auctions.values)
-            needed = rules.needed(auctions, tick)[np.argsort(bands, kind="stable")]
+            needed = self._mirrored(rules.needed(auctions, tick))[np.argsort(bands, kind="stable")]
             parts = np.split(needed, np.bincount(bands, minlength=BANDS).cumsum()[:-1])
             for tally, part in zip(tallies, parts, strict=True):
                 tally.add(part)
@@ -101,13 +105,24 @@ class Hindsight:
         following, jump, depth = np.zeros((3, len(wins)), np.int64)
         self._envelope = Envelope(starts, np.concatenate(prices), wins, following, np.zeros(len(wins)), jump, depth)
         _link(self._envelope)
+        self.median_value = float(self._edges[BANDS // 2 - 1])
 
     def bids(self, auctions: Auctions, shade: float = 1.0) -> Floats:
         """Its bid in each auction, or NaN. With `shade`, a win is taken to be worth that fraction of the value."""
         bids, tick = np.empty(len(auctions.values)), self._tick
-        worth = tick.all_ticks(auctions.values) * shade
-        _best_bids(self._envelope, self._bands(auctions.values), worth, tick.all_ticks(auctions.floors), bids)
-        return np.asarray(tick.money(bids))
+        worth, limits = (
+            tick.all_ticks(auctions.values) * self._auction.paced(1.0, shade),
+            tick.all_ticks(auctions.floors),
+        )
+        if self._auction.code == SECOND_PRICE:
+            return np.asarray(tick.money(np.floor(worth)))
+        floors = np.where(limits > 0, self._mirrored(limits), 0.0)
+        _best_bids(self._envelope, self._bands(auctions.values), self._mirrored(worth), floors, bids)
+        return np.asarray(tick.money(self._mirrored(bids)))
+
+    def _mirrored(self, ticks: Any) -> Any:
+        """Counted down from above every price, a seller's amounts are a buyer's."""
+        return ticks if self._auction.sign() > 0 else self._top - ticks
 
     def _bands(self, values: Floats) -> NDArray[np.uint8]:
         return sum((values >= edge for edge in self._edges), np.zeros(len(values), np.uint8))

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.logs import Auctions
+from crossbandit.auctions.replay.rules import Rules
 
 Summary = dict[str, Floats]
 BLOCKS = 64  # runs of consecutive auctions that the bootstrap resamples; long, because prices come in spells
@@ -15,17 +16,17 @@ _SHOWN = 1500
 class Score:
     """Takes a log's batches in order. `surplus` is kept in STEPS equal steps, and some late bids for a plot."""
 
-    def __init__(self, auctions: int) -> None:
-        self.auctions, self.done = auctions, 0
+    def __init__(self, auctions: int, rules: Rules) -> None:
+        self.auctions, self.done, self._rules = auctions, 0, rules
         self.surplus, self.wins, self.spend = np.zeros(STEPS), 0, 0.0
         self._rows_shown = np.unique(np.linspace(auctions // 2, auctions - 1, _SHOWN).astype(np.int64))
         self._shown = [np.zeros((0, 2))]
 
     def add(self, auctions: Auctions, bids: Floats, won: NDArray[np.bool_]) -> None:
-        rows = np.flatnonzero(won)
-        paid = bids[rows]
+        rows, auction = np.flatnonzero(won), self._rules.format
+        paid = auction.paid(bids, self._rules.minimums(auctions))[rows]
         steps = (self.done + rows) * STEPS // self.auctions
-        self.surplus += np.bincount(steps, auctions.values[rows] - paid, STEPS)
+        self.surplus += np.bincount(steps, auction.surplus(auctions.values[rows], paid), STEPS)
         self.wins += len(rows)
         self.spend += float(paid.sum())
         shown = self._rows_shown[slice(*np.searchsorted(self._rows_shown, [self.done, self.done + len(bids)]))]

@@ -20,7 +20,7 @@ class Result:
     strategy: str
     surplus: float
     share: float | None  # of the hindsight policy's surplus
-    share_of_optimal: float | None  # of Σ max(value − price, 0)
+    share_of_optimal: float | None  # of what bidding exactly each price would earn
     wins: float
     spend: float
     difference: tuple[float, float] | None  # a 95% interval on its share less the first strategy's
@@ -50,14 +50,13 @@ def _yardsticks(
     log: Iterable[Auctions], policy: Hindsight, rules: Rules, tick: Tick
 ) -> tuple[dict[str, Summary], float]:
     """The scores of the hindsight policy and of the log's own bids, and the surplus of knowing every price."""
-    scores, optimal = {"hindsight": Score(policy.auctions)}, 0.0
+    scores, optimal, auction = {"hindsight": Score(policy.auctions, rules)}, 0.0, rules.format
     for auctions in log:
         bids = policy.bids(auctions)
-        scores["hindsight"].add(auctions, bids, bids >= tick.money(rules.needed(auctions, tick)))
-        optimal += float(np.maximum(auctions.values - np.maximum(auctions.prices, auctions.floors), 0).sum())
+        scores["hindsight"].add(auctions, bids, auction.wins(bids, tick.money(rules.needed(auctions, tick))))
+        optimal += float(np.maximum(auction.surplus(auctions.values, rules.minimums(auctions)), 0).sum())
         if (own := auctions.bids) is not None:
-            beats = own > auctions.prices if rules.ties == "lose" else own >= auctions.prices
-            scores.setdefault("logged", Score(policy.auctions)).add(auctions, own, beats & (own >= auctions.floors))
+            scores.setdefault("logged", Score(policy.auctions, rules)).add(auctions, own, rules.wins(auctions, own))
     return {name: score.summary() for name, score in scores.items()}, optimal
 
 
