@@ -125,7 +125,7 @@ async def test_a_full_disk_refuses_work_until_there_is_room(start):
     client = start()
     (kept,) = (await client.post("/bids", json=[{"value": 2}])).json()
     win = {"id": kept["id"], "won": True}
-    async with client.app.router.lifespan_context(client.app):
+    async with client.app.lifespan_context(client.app):
         client.store.journal.database.execute("PRAGMA max_page_count = 1")
         refused = await client.post("/bids", json=[{"value": 2}] * 500)
         assert (refused.status_code, "full" in refused.text) == (503, True)
@@ -148,7 +148,7 @@ async def until(condition):
 async def test_the_journal_is_bounded_and_a_clean_stop_leaves_nothing_to_replay(start, tmp_path):
     client = start(keep=20_000)
     held = "SELECT sum(length(events)) FROM events"
-    async with client.app.router.lifespan_context(client.app):
+    async with client.app.lifespan_context(client.app):
         await traffic(client, 150)
         assert client.store.journal.end > 100_000
         for _ in range(2):  # the journal goes back to the snapshot before the last

@@ -1,10 +1,12 @@
 """A sample of a bidder's latest bids, by segment and by feature. The model holds only hashes of their names."""
 
 import json
+import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from heapq import nlargest
+from operator import attrgetter
 from typing import Any, Protocol, TypeVar
 
 from crossbandit.auctions.bidder import Bidder
@@ -12,7 +14,6 @@ from crossbandit.auctions.features.requests import Path, path_of
 
 RECENT = 10_000
 _BUSIEST = 20
-_VALUES_OF_A_FEATURE = 2  # so that one feature with few values does not fill the list
 _Key = TypeVar("_Key", bound=Hashable)
 
 
@@ -23,7 +24,6 @@ class Request(Protocol):
     value: float
     floor: float
     ceiling: float | None
-    price: float
     segment: str | Path | None
     features: dict[str, Any] | None
     exchange: str | None
@@ -32,41 +32,43 @@ class Request(Protocol):
 @dataclass(frozen=True)
 class Traffic:
     name: str
-    bids: int
-    wins: int
-    typical: Request  # the one with the median value
-
-
-@dataclass(frozen=True)
-class RecentBids:
-    """Each list has the busiest first."""
-
     requests: list[Request]  # by value
-    segments: list[Traffic]
-    features: list[Traffic]
+    wins: int
+
+    @property
+    def bids(self) -> int:
+        return len(self.requests)
+
+    @property
+    def median_value(self) -> float:
+        return self.requests[self.bids // 2].value
 
 
-def recent_bids(bidder: Bidder, latest: Sequence[Request]) -> RecentBids:
-    """Summarise the last RECENT of `latest`, as far as the bidder still holds them."""
-    held = bidder.held(-RECENT)
-    won = dict(zip(held.id.tolist(), (held.won == 1).tolist(), strict=True))
-    requests = sorted((request for request in latest if request.id in won), key=lambda request: request.value)
+class RecentBids:
+    """The last RECENT of `latest`, as far as the bidder still holds them."""
 
-    def traffic(name: str, group: list[Request]) -> Traffic:
-        return Traffic(name, len(group), sum(won[request.id] for request in group), group[len(group) // 2])
+    def __init__(self, bidder: Bidder, latest: Iterable[Request]) -> None:
+        held = bidder.held(-RECENT)
+        self._won = dict(zip(held.id.tolist(), (held.won == 1).tolist(), strict=True))
+        self.requests = sorted((request for request in latest if request.id in self._won), key=attrgetter("value"))
 
-    by_segment = _grouped((path_of(request.segment), request) for request in requests)
-    by_feature = _grouped((name, request) for request in requests for name in request.features or ())
-    values = {
-        f"{name} = {value}": group
-        for name, having in by_feature.items()
-        for value, group in _busiest(_by_value(name, having), _VALUES_OF_A_FEATURE)
-    }
-    return RecentBids(
-        requests,
-        [traffic(_segment_name(path), group) for path, group in _busiest(by_segment, _BUSIEST)],
-        [traffic(name, group) for name, group in _busiest(values, _BUSIEST)],
-    )
+    def segments(self) -> list[Traffic]:
+        """The busiest, in order."""
+        groups = _grouped((path_of(request.segment), request) for request in self.requests)
+        return [self._traffic(_segment_name(path), group) for path, group in _busiest(groups, _BUSIEST)]
+
+    def feature_values(self) -> list[Traffic]:
+        """The busiest, in order. Each feature gets its share of the list, or those with few values would fill it."""
+        by_feature = _grouped((name, request) for request in self.requests for name in request.features or ())
+        groups = {
+            f"{name} = {value}": group
+            for name, having in by_feature.items()
+            for value, group in _busiest(_by_value(name, having), math.ceil(_BUSIEST / len(by_feature)))
+        }
+        return [self._traffic(name, group) for name, group in _busiest(groups, _BUSIEST)]
+
+    def _traffic(self, name: str, requests: list[Request]) -> Traffic:
+        return Traffic(name, requests, sum(self._won[request.id] for request in requests))
 
 
 def _by_value(name: str, requests: list[Request]) -> dict[str, list[Request]]:

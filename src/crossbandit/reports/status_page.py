@@ -1,19 +1,24 @@
 """The status page of `crossbandit serve`."""
 
+import math
 from collections.abc import Iterator, Mapping
 from heapq import nlargest
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.bidder import Bidder
+from crossbandit.auctions.bids import WinCurve
 from crossbandit.auctions.live.stats import Gain
 from crossbandit.reports import page
 from crossbandit.reports.recent_bids import RecentBids, Request, Traffic
 from crossbandit.reports.style import panels
 
 _CURVES = 5
+_REQUESTS_A_CURVE = 40
 _CAMPAIGNS = 100  # rows: /campaigns has them all
 _NAME_LENGTH = 80
 _NONE = "–"
@@ -25,10 +30,10 @@ def render(bidder: Bidder, recent: RecentBids, counts: Mapping[str, int], fault:
     rows = [[name, f"{count:,}"] for name, count in counts.items()]
     sections = [
         _totals(bidder, state),
-        *_campaigns(bidder),
         *_exchanges(bidder),
         page.Section("Against the baseline", [_comparison(bidder.stats().gain)]),
         *_learned(bidder, recent),
+        *_campaigns(bidder),
         page.Section("Since the server started", [] if rows else ["No outcomes yet."], rows and [["", "Count"], *rows]),
     ]
     return page.render("crossbandit status", sections)
@@ -62,11 +67,15 @@ def _totals(bidder: Bidder, state: str) -> page.Section:
 
 def _campaigns(bidder: Bidder) -> Iterator[page.Section]:
     campaigns = bidder.campaign_stats()
+    places = 2 if bidder.spend >= 10 * len(campaigns) else 4  # the same in every row, so that columns line up
     rows = [
         [
             name,
-            _money(stats.budget.amount) if stats.budget else "no limit",
-            *map(_money, (stats.budget_left, stats.spend, stats.reserved, stats.surplus)),
+            f"{stats.budget.amount:,.{places}f}" if stats.budget else "no limit",
+            *(
+                _NONE if amount is None else f"{amount:,.{places}f}"
+                for amount in (stats.budget_left, stats.spend, stats.reserved, stats.surplus)
+            ),
             f"{stats.bids:,}",
             _percent(stats.wins, stats.bids),
             f"{stats.multiplier:.2f}",
@@ -126,32 +135,33 @@ def _comparison(gain: Gain | None) -> str:
 def _learned(bidder: Bidder, recent: RecentBids) -> Iterator[page.Section]:
     if not recent.requests:
         return
-    has_segments = any(segment.name for segment in recent.segments)
-    tables = {"Feature value": recent.features, "Segment": recent.segments if has_segments else []}
-    tables = {kind: busiest for kind, busiest in tables.items() if busiest}
-    about = "The learned probability of winning, for recent requests of low, median and high value"
-    about += ", and for a typical request from each of the first rows below." if tables else "."
-    yield page.Section("Bid landscape", [about], figures=[_curves(bidder, recent, tables)])
+    tables = {"Feature value": recent.feature_values(), "Segment": recent.segments()}
+    tables = {kind: busiest for kind, busiest in tables.items() if any(traffic.name for traffic in busiest)}
+    about = "The learned probability of winning, averaged over recent requests: for each third of them by value"
+    about += ", and for the first rows below." if tables else "."
+    yield page.Section("Bid landscape", [about], figures=[_curves(bidder, recent.requests, tables)])
     for kind, busiest in tables.items():
         rows = [
-            [f"{rank}. {_short(row.name)}", f"{row.bids:,}", _percent(row.wins, row.bids), _money(row.typical.value)]
+            [f"{rank}. {_short(row.name)}", f"{row.bids:,}", _percent(row.wins, row.bids), _money(row.median_value)]
             for rank, row in enumerate(busiest, 1)
         ]
         about = f"In the last {len(recent.requests):,} bids, some of which may still win."
         yield page.Section(f"Busiest {kind.lower()}s", [about], [[kind, "Bids", "Won", "Median value"], *rows])
 
 
-def _curves(bidder: Bidder, recent: RecentBids, tables: Mapping[str, list[Traffic]]) -> Figure:
+def _curves(bidder: Bidder, requests: list[Request], tables: Mapping[str, list[Traffic]]) -> Figure:
     unit = "CPM" if bidder.settings["price_per"] == 1000 else "the unit of values"
     figure, row = panels(*[(f"Bid ({unit})", "Win probability")] * (1 + len(tables)))
+    size = math.ceil(len(requests) / 3)
     # These coincide where price does not depend on value, so the longest is drawn first, and thinnest.
-    for rank, quantile in enumerate((0.9, 0.5, 0.1)):
-        request = recent.requests[int(quantile * len(recent.requests))]
-        row[0].plot(*_curve(bidder, request), linewidth=1.5 + rank, label=f"value {_money(request.value)}")
+    for rank, first in enumerate(reversed(range(0, len(requests), size))):
+        third = requests[first : first + size]
+        label = f"values {_money(third[0].value)} to {_money(third[-1].value)}"
+        row[0].plot(*_mean_curve(bidder, third), linewidth=1.5 + rank, label=label)
     # By number: Matplotlib would read a name as markup, and may have no glyphs for it.
     for axes, (kind, busiest) in zip(row[1:], tables.items(), strict=True):
         for rank, traffic in enumerate(busiest[:_CURVES], 1):
-            axes.plot(*_curve(bidder, traffic.typical), label=f"{kind.lower()} {rank}")
+            axes.plot(*_mean_curve(bidder, traffic.requests), label=f"{kind.lower()} {rank}")
     for axes in row:
         axes.set(xlim=(None if _sells(bidder) else 0, None), ylim=(0, 1.02))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
@@ -159,11 +169,18 @@ def _curves(bidder: Bidder, recent: RecentBids, tables: Mapping[str, list[Traffi
     return figure
 
 
-def _curve(bidder: Bidder, request: Request) -> tuple[np.ndarray, np.ndarray]:
-    limit = {"ceiling": request.ceiling} if _sells(bidder) else {"floor": request.floor}
-    return bidder.win_curve(
-        request.value, request.segment, features=request.features, exchange=request.exchange, **limit
-    )
+def _mean_curve(bidder: Bidder, requests: list[Request]) -> WinCurve:
+    """Over the bids that the request with the median value could make."""
+
+    def curve(request: Request, prices: Floats | None) -> WinCurve:
+        described: dict[str, Any] = {
+            name: getattr(request, name) for name in ("floor", "ceiling", "features", "exchange")
+        }
+        return bidder.win_curve(request.value, request.segment, prices, **described)
+
+    prices = curve(requests[len(requests) // 2], None).prices
+    sample = requests[:: math.ceil(len(requests) / _REQUESTS_A_CURVE)]
+    return WinCurve(prices, np.mean([curve(request, prices).chances for request in sample], axis=0))
 
 
 def _sells(bidder: Bidder) -> bool:
@@ -178,5 +195,5 @@ def _percent(part: float, whole: float) -> str:
     return f"{part / whole:.1%}" if whole else _NONE
 
 
-def _money(amount: float | None) -> str:
-    return _NONE if amount is None else f"{amount:,.2f}" if abs(amount) >= 1 else f"{amount:.3g}"
+def _money(amount: float) -> str:
+    return f"{amount:,.2f}" if abs(amount) >= 1 else f"{amount:.3g}"

@@ -7,11 +7,9 @@ from time import perf_counter
 from typing import Any
 
 import msgspec
-from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
+from starlette.routing import Route, Router
 from starlette.types import Receive, Scope, Send
 
 from crossbandit.errors import InputError
@@ -25,6 +23,7 @@ from crossbandit.service.store import Unavailable
 
 Responder = Callable[[Scope, Receive], Awaitable[Response]]
 _encode = msgspec.json.Encoder().encode
+_LONGEST_CAUSE = 1000  # characters, since a cause may quote the request
 _CLIENT_CLOSED = 499  # as nginx counts it
 _NOT_STORED = {"cache-control": "no-store"}
 _INERT = _NOT_STORED | {
@@ -33,9 +32,9 @@ _INERT = _NOT_STORED | {
 }
 
 
-def application(handlers: Handlers, token: bytes | None) -> Starlette:
+def application(handlers: Handlers, token: bytes | None) -> Router:
     @asynccontextmanager
-    async def lifespan(_: Starlette) -> AsyncIterator[None]:
+    async def lifespan(_: object) -> AsyncIterator[None]:
         store = handlers.store
         work = store.tend_journal(), store.tend_snapshots(), latency.watch_loop(handlers.loop_lag)
         upkeep = list(map(asyncio.create_task, work))
@@ -44,52 +43,54 @@ def application(handlers: Handlers, token: bytes | None) -> Starlette:
             task.cancel()
         await store.finish()
 
-    async def refuse(_: Request, error: Exception) -> Response:
-        headers: Mapping[str, str] | None = None
-        if isinstance(error, HTTPException):
-            status, cause, headers = error.status_code, error.detail, error.headers
-        elif isinstance(error, Unavailable):
-            status, cause, headers = 503, str(error), {"retry-after": "1"}
-        else:
-            status, cause = 404 if isinstance(error, UnknownId) else 400, str(error)
-        handlers.refusals[status] += 1
-        return Response(_encode(Refusal(cause[:1000])), status, headers, JSON)
-
     by_path: dict[str, list[Operation]] = {}
     for operation in operations(handlers):
         by_path.setdefault(operation.path, []).append(operation)
-    app = Starlette(
-        routes=[
-            Route(path.replace("}", ":path}"), _Endpoint(group, token, handlers.latencies[path]))
-            for path, group in by_path.items()
-        ],
-        exception_handlers=dict.fromkeys([HTTPException, InputError, Unavailable], refuse),
-        lifespan=lifespan,
-    )
-    app.router.redirect_slashes = False
-    return app
+
+    async def not_found(scope: Scope, receive: Receive, send: Send) -> None:
+        await _refusal(HTTPException(404), handlers)(scope, receive, send)
+
+    # A bare router, because the middleware of a whole Starlette application costs as much as a bid does.
+    routes = [Route(path.replace("}", ":path}"), _Endpoint(group, token, handlers)) for path, group in by_path.items()]
+    return Router(routes, redirect_slashes=False, default=not_found, lifespan=lifespan)
 
 
 class _Endpoint:
     """The operations of one path."""
 
-    def __init__(self, group: list[Operation], token: bytes | None, latencies: latency.Histogram) -> None:
-        self.token, self.needs_token, self.latencies = token, group[0].needs_token, latencies
+    def __init__(self, group: list[Operation], token: bytes | None, handlers: Handlers) -> None:
+        self.token, self.needs_token = token, group[0].needs_token
+        self.handlers, self.latencies = handlers, handlers.latencies[group[0].path]
         self.responders = {operation.method: _responder(operation) for operation in group}
         # Link checkers send HEAD, which must not count as a notice.
         if "GET" in self.responders and not group[0].macros:
             self.responders["HEAD"] = self.responders["GET"]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        started = perf_counter()
-        if self.needs_token:
-            access.check(scope["headers"], self.token)
-        if scope["method"] not in self.responders:
-            allowed = ", ".join(self.responders)
-            raise HTTPException(405, f"{scope['path']} takes {allowed}, not {scope['method']}", {"allow": allowed})
-        response = await self.responders[scope["method"]](scope, receive)
+        started, method = perf_counter(), scope["method"]
+        try:
+            if self.needs_token:
+                access.check(scope["headers"], self.token)
+            if method not in self.responders:
+                allowed = ", ".join(self.responders)
+                raise HTTPException(405, f"{scope['path']} takes {allowed}, not {method}", {"allow": allowed})
+            response = await self.responders[method](scope, receive)
+        except (HTTPException, InputError, Unavailable) as error:
+            response = _refusal(error, self.handlers)
         await response(scope, receive, send)
         self.latencies.add(perf_counter() - started)
+
+
+def _refusal(error: Exception, handlers: Handlers) -> Response:
+    headers: Mapping[str, str] | None = None
+    if isinstance(error, HTTPException):
+        status, cause, headers = error.status_code, error.detail, error.headers
+    elif isinstance(error, Unavailable):
+        status, cause, headers = 503, str(error), {"retry-after": "1"}
+    else:
+        status, cause = 404 if isinstance(error, UnknownId) else 400, str(error)
+    handlers.refusals[status] += 1
+    return Response(_encode(Refusal(cause[:_LONGEST_CAUSE])), status, headers, JSON)
 
 
 def _responder(operation: Operation) -> Responder:

@@ -11,7 +11,7 @@ from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from crossbandit.reports.recent_bids import RECENT, RecentBids, recent_bids
+from crossbandit.reports.recent_bids import RECENT, RecentBids
 from crossbandit.service import openrtb
 from crossbandit.service.events import Event, bids_in
 from crossbandit.service.handlers import Handlers
@@ -70,7 +70,7 @@ def page(handlers: Handlers) -> Callable[[], bytes]:
 
 
 def _recent(handlers: Handlers, latest: Iterable[Event]) -> RecentBids:
-    return recent_bids(handlers.bidder, [bid for event in latest for bid in bids_in(event)])
+    return RecentBids(handlers.bidder, (bid for event in latest for bid in bids_in(event)))
 
 
 class _Families(Collector):
@@ -98,7 +98,7 @@ def _bidding(handlers: Handlers, latest: Iterable[Event]) -> Iterator[Metric]:
         bounds = {"estimate": gain.per_auction, "low": gain.low, "high": gain.high}
         yield _labelled(_GAUGE, "gain", "Surplus an auction over the baseline's; 95%.", "bound", bounds)
         yield _GAUGE("crossbandit_baseline_surplus", "For each auction.", gain.baseline_per_auction)
-    busiest = _recent(handlers, latest).segments
+    busiest = _recent(handlers, latest).segments()
     for name in ("bids", "wins"):
         counts = {segment.name: getattr(segment, name) for segment in busiest}
         yield _labelled(_GAUGE, f"recent_{name}", f"Among up to {RECENT} of the latest bids.", "segment", counts)
