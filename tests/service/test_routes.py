@@ -70,6 +70,7 @@ async def test_no_bid_is_204_and_an_id_fits_in_64_bytes(start):
         ("/bid", b'{"value": 2, "ceiling": 3}', 400, "ceiling"),
         ("/bids", b'[{"value": 2}, {"value": 2, "features": {"geo": {}}}]', 400, "row 1: the feature 'geo'"),
         ("/bids", b'[{"value": 2}, {"value": 2, "features": {"url": "%s"}}]' % (b"x" * 5000), 400, "row 1: the"),
+        ("/bids", b'[{"value": 2}, {"value": 2, "campaign": "c"}]', 400, "row 1: there is no campaign 'c'"),
         ("/outcome", b'{"id": "1", "won": false, "price": 1}', 400, "min_to_win"),
         ("/bids", json.dumps([{"value": 2}] * 10_001).encode(), 400, "10000"),
         ("/bids", b" " * (4 * 2**20 + 1), 413, "4 MiB"),

@@ -11,11 +11,15 @@ from crossbandit.service.messages import Account, NewBudget
 _TOTALS = ("auctions", "bids", "wins", "pending", "spend", "reserved", "overrun", "surplus")
 
 
+def unknown_campaign(name: str) -> str:
+    return f"there is no campaign {name!r:.210}: create it with PUT /campaigns/NAME"
+
+
 def one(bidder: Bidder, name: str) -> Account:
     try:
         return _account(name, bidder.stats(campaign=name))
-    except InputError as error:
-        raise HTTPException(404, str(error)) from None
+    except InputError:
+        raise HTTPException(404, unknown_campaign(name)) from None
 
 
 def every(bidder: Bidder) -> bytes:

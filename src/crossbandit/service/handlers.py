@@ -1,6 +1,7 @@
 """From a caller's message to a call on the bidder, into the journal, and back."""
 
 from collections import Counter, defaultdict
+from collections.abc import Container
 from datetime import datetime
 from operator import attrgetter
 from time import time
@@ -12,6 +13,7 @@ from crossbandit.auctions.bidder import Bidder
 from crossbandit.auctions.live.pacing import Budget
 from crossbandit.errors import InputError
 from crossbandit.service import openrtb
+from crossbandit.service.campaigns import unknown_campaign
 from crossbandit.service.events import Billed, Budgeted, Observed, ObservedMany, Priced, PricedMany
 from crossbandit.service.ids import Signer
 from crossbandit.service.latency import Histogram
@@ -40,7 +42,10 @@ class Handlers:
         event = Priced(
             time(), asked.value, asked.floor or 0.0, asked.segment, asked.baseline, 0, 0.0, *_optional(asked)
         )
-        event.id, event.price = event.apply(self.bidder) or (0, 0.0)
+        try:
+            event.id, event.price = event.apply(self.bidder) or (0, 0.0)
+        except InputError as error:
+            raise InputError(self._misfit(asked, self.bidder.campaigns) or error) from None
         if asked.baseline is not None:
             event.held_out = bool(self.bidder.held_out(1)[0])
         try:
@@ -55,7 +60,12 @@ class Handlers:
         values, floors = [row.value for row in asked], [row.floor or 0.0 for row in asked]
         segments, baselines, *optional = (_column(asked, name) for name in ("segment", "baseline", *_OPTIONAL))
         event = PricedMany(time(), values, floors, segments, baselines, [], [], *optional)
-        bids = event.apply(self.bidder)
+        try:
+            bids = event.apply(self.bidder)
+        except InputError as error:
+            campaigns = set(self.bidder.campaigns)
+            causes = ((number, self._misfit(row, campaigns)) for number, row in enumerate(asked))
+            raise InputError(next((f"row {number}: {cause}" for number, cause in causes if cause), error)) from None
         event.ids, event.prices = bids.id.tolist(), np.nan_to_num(bids.price).tolist()
         if baselines:
             event.held_out = self.bidder.held_out(len(asked)).tolist()
@@ -128,6 +138,16 @@ class Handlers:
             self.store.queue(event)
         await self.store.record()
         return budget
+
+    def _misfit(self, asked: Auction, campaigns: Container[str]) -> str | None:
+        """Those of the bidder's refusals whose remedy, for a caller over HTTP, is not the one that it names."""
+        if asked.campaign is not None and asked.campaign not in campaigns:
+            return unknown_campaign(asked.campaign)
+        if self._auction == "procurement":
+            return "in procurement the limit is `ceiling`, not `floor`" if asked.floor else None
+        if asked.ceiling or asked.auction == "procurement":
+            return "`ceiling` and procurement need a server with --auction procurement; to cap bids, use --max-bid"
+        return None
 
     def _bid_of(self, outcome: Outcome) -> tuple[int, float]:
         if outcome.price is not None and not outcome.won:
