@@ -48,6 +48,8 @@ _OTHER_RUNS = np.array(
 )
 _IMPOSSIBLE = -1e4  # the logit of a cell under the floor
 _LEAST_LOGIT = -30.0  # below the largest, so that no price is ever ruled out
+_NEXT_LEVELS = 2  # on each side of a bid
+_SUREST = 1e-5  # single precision cannot tell a probability closer to 1 than this
 _SQUARINGS = 8  # exp(x) is (1 + y + y² / 2)^256 with y = x / 256: within 0.03% down to x = −5
 
 
@@ -59,8 +61,7 @@ class CellTuning(NamedTuple):
     relative_prior: float = -0.8  # log odds against the levels: of the relative cells, the markups and the floor
     markup_prior: float = -1.0
     floor_prior: float = -1.5
-    focus: float = 8.0
-    focus_width: float = 2.0
+    emphasis: float = 8.0  # the weight of the term that `emphasise` adds
     outliers: float = 0.001  # the least prior probability of a relative cell
 
 
@@ -212,12 +213,21 @@ class Cells(NamedTuple):
             if not run.weight:
                 break
             gradient[run.weight] += totals[run.end] - totals[run.start]
-        if (interval.above > -UNBOUNDED) != (interval.at_most < UNBOUNDED) and interval.at_most > self.placing[0].floor:
-            end = highs[0] if interval.at_most < UNBOUNDED else lows[0]
-            for at in range(0, LEVELS, lanes.WIDTH):
-                gap = (lanes.load(_COUNTING, at) + (0.5 - end)) * (1 / self.tuning.focus_width)
-                near = lanes.maximum(1.0 - gap * gap, 0.0)
-                lanes.store(gradient, at, lanes.load(gradient, at) * (1.0 + self.tuning.focus * near * near))
+
+    @_jit.outline
+    def emphasise(self, bid: int, won: bool, strength: float, gradient: Singles) -> None:
+        """Add the gradient of the win or loss alone, on the levels next to the bid.
+
+        A win spreads its credit over every cheaper level, so wins and losses alone place a point mass very slowly.
+        This term has a mean of zero once the win probability is right, so it speeds that up and biases nothing.
+        """
+        position, probability = self.positions(bid)[0], min(max(self.cdf(bid), _SUREST), 1 - _SUREST)
+        below, above = (1 / probability - 1, -1.0) if won else (-1.0, 1 / (1 - probability) - 1)
+        for cell in range(max(int(position) - _NEXT_LEVELS, 0), min(int(position) + _NEXT_LEVELS, LEVELS)):
+            nearness = max(1 - ((cell + 0.5 - position) / _NEXT_LEVELS) ** 2, 0.0) ** 2
+            share = min(max(position - cell, 0.0), 1.0)
+            change = min(self.probabilities[cell] * (share * below + (1 - share) * above), 1.0)
+            gradient[cell] += strength * self.tuning.emphasis * nearness * change
 
 
 @_jit.inline

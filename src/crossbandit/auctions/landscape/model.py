@@ -64,8 +64,11 @@ class PriceModel(NamedTuple):
         self.cells.softmax(self.weights.sums, self.axis.floor(request.limit), self.location.estimate[0], started)
 
     @_jit.outline
-    def update(self, request: Request, interval: Interval, weight: float) -> None:
-        """Learn that the price was in `interval`. A `weight` of −1 takes that back, by a step the other way."""
+    def update(self, request: Request, interval: Interval, weight: float, bid: int, emphasis: float) -> None:
+        """Learn that the price was in `interval`. A `weight` of −1 takes that back, by a step the other way.
+
+        `emphasis`, from 0 to 1, is the weight to give to which side of `bid` it was. It must not depend on the outcome.
+        """
         says_nothing = interval.above <= -UNBOUNDED and interval.at_most >= UNBOUNDED
         if says_nothing or (weight < 0 and not self.terms.counters[0].outcomes):
             return
@@ -75,6 +78,8 @@ class PriceModel(NamedTuple):
         if not self.terms.counters[0].outcomes:
             self.start(interval)
         self.cells.differentiate(interval, self.weights.gradient)
+        if emphasis > 0:
+            self.cells.emphasise(bid, interval.at_most <= bid, emphasis, self.weights.gradient)
         if weight > 0:
             self.terms.admit(last.terms)
             reach = math.inf if math.isnan(last.log_value) else self.axis.sign * last.log_value

@@ -100,9 +100,10 @@ class Auto(NamedTuple):
     def update(self, request: Request, observation: Observation, note: Floats, undo: bool) -> None:
         axis = self.model.axis
         interval = axis.interval(observation, request.limit)
-        self.model.update(request, interval, -1.0 if undo else 1.0)
+        bid, emphasis = axis.sign * observation.bid, max(2 * self.explorer.history[0].censored - 1, 0.0) ** 2
+        self.model.update(request, interval, -1.0 if undo else 1.0, bid, emphasis)
         if not undo:
-            self.explorer.record(interval, axis.sign * observation.bid, observation.logged)
+            self.explorer.record(interval, bid, observation.logged)
 
     @_jit.outline
     def win_probability(self, request: Request, bid: int) -> float:
