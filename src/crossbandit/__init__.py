@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from crossbandit.auctions.offline.assess import assess as assess
     from crossbandit.auctions.offline.fit import fit as fit
     from crossbandit.auctions.offline.predict import suggest as suggest
+    from crossbandit.auctions.quantities import Landscape as Landscape
     from crossbandit.checkpoint import load as load
     from crossbandit.errors import InputError as InputError
     from crossbandit.experiments import simulate as simulate
@@ -43,6 +44,7 @@ _HOMES = {
     "FeedbackGraph": "graphs",
     "InputError": "errors",
     "KnownDistributionLearner": "learners",
+    "Landscape": "auctions.quantities",
     "PerContextLearner": "learners",
     "RegressionLearner": "learners",
     "TsallisINF": "learners",

@@ -39,6 +39,8 @@ def _bid_live(strategies: Sequence[str]) -> None:
         bidder.stats()
         if strategy == "auto":
             cb.merge([bidder])
+            cb.Landscape().observe(at_least=1)
+            cb.Landscape().cdf_many(_VALUES)
 
 
 def _read_logs(strategies: Sequence[str]) -> None:

@@ -39,6 +39,14 @@ def keys_of_many(rows: int, segments: Any = None, features: Any = None) -> Keys:
     return table_of(rows, [*chains.T, *(_keys_of_cells(plain_name(name), cells, rows) for name, cells in columns)])
 
 
+def count_rows(features: Any, *columns: Any) -> int:
+    """The rows of a call in which any column, or any feature, may be a single value that stands for all."""
+    if isinstance(features, list | tuple):
+        return len(features)
+    every = [*columns, *(cells for _, cells in ([] if features is None else _columns_of(features)))]
+    return next((len(cells) for cells in every if not _is_single(cells) and isinstance(cells, Sized)), 1)
+
+
 def table_of(rows: int, columns: Sequence[Keys]) -> Keys:
     """Columns of keys as a table, with each row in order and padded with zeros."""
     table = np.zeros((rows, len(columns)), np.int64)
@@ -95,6 +103,10 @@ def _checked(name: str, each: Any, rows: int) -> Any:
     return each
 
 
+def _is_single(cells: Any) -> bool:
+    return isinstance(cells, str | bytes | Mapping) or not np.iterable(cells)
+
+
 def _is_table(thing: Any) -> bool:
     return isinstance(thing, Mapping) or hasattr(thing, "columns")
 
@@ -127,7 +139,7 @@ def _segment_rows(segments: Any) -> Any:
 
 
 def _keys_of_cells(name: str, cells: Any, rows: int) -> Keys:
-    if isinstance(cells, str | bytes | Mapping) or not np.iterable(cells):
+    if _is_single(cells):
         return np.full(rows, keys_of(features={name: cells}).max(initial=MISSING))
     cells = _checked(f"the feature {name!r:.80}", cells if isinstance(cells, Sized) else list(cells), rows)
     if type(cells) is np.ndarray and cells.ndim == 1 and cells.dtype.kind in "bf":

@@ -49,7 +49,8 @@ class PriceModel(NamedTuple):
     def predict(self, request: Request) -> None:
         """Make `cells` describe a request. An outcome that follows its own bid finds this already done."""
         last, count = self.last[0], len(request.features)
-        same = last.valid and last.limit == request.limit and last.keys == count and last.value == request.value
+        same = last.valid and last.limit == request.limit and last.keys == count
+        same &= last.value == request.value or (math.isnan(last.value) and math.isnan(request.value))
         for index in range(count):
             same &= self.last_keys[index] == request.features[index]
             self.last_keys[index] = request.features[index]
