@@ -136,11 +136,21 @@ def main():
     rows = {"restaurant": stocking(restaurant, [0]), "hourly": stocking(hourly, seeds)}
     table = [[name, *(f"{share:.1f}" for share in shares)] for name, shares in rows.items()]
     print_table(["Stocking", "Landscape", "Quantile regression", "Kaplan–Meier"], table)
-    rows = {name: np.mean([posted_prices(seed, shift) for seed in seeds], 0) for name, shift in (("none", 0), ("two", 0.2))}
+    rows = {
+        name: np.mean([posted_prices(seed, shift) for seed in seeds], 0) for name, shift in (("none", 0), ("two", 0.2))
+    }
     table = [[name, *(f"{share:.1f}" for share in shares)] for name, shares in rows.items()]
     print_table(["Posted prices: features", "Bidder", "Thompson sampling", "The same for each group"], table)
     if options.procurement:
-        header = ["Procurement: the ceiling given", "Feedback", "auto", "constant", "histogram", "logistic", "lognormal"]
+        header = [
+            "Procurement: the ceiling given",
+            "Feedback",
+            "auto",
+            "constant",
+            "histogram",
+            "logistic",
+            "lognormal",
+        ]
         print_table(header, procurement(options.procurement))
 
 

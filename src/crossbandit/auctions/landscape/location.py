@@ -29,6 +29,7 @@ _FARTHEST = 3.0  # deviations: an outlier pulls no harder than a price this far 
 _WIDEST_SIZE = 4.0  # mean absolute deviations: the same for a number
 _NARROW = 0.05  # deviations: an interval narrower than this is taken for a point
 _PRECISIONS = (0.02, 1e4)  # the range of a field's prior precision
+_LOGISTIC = 1.7  # scaled by this, the logistic curve is within 0.01 of the normal one, so the same priors suit it
 _ROOT_TAU = math.sqrt(2 * math.pi)
 
 
@@ -115,7 +116,7 @@ class Location(NamedTuple):
 
     def cdf(self, log_price: float) -> float:
         score = (log_price - self.estimate[0].median) / self.estimate[0].deviation
-        return 1 / (1 + math.exp(min(-score, 700.0))) if self.logistic else _normal_cdf(score)
+        return 1 / (1 + math.exp(min(-_LOGISTIC * score, 700.0))) if self.logistic else _normal_cdf(score)
 
     @_jit.outline
     def update(self, terms: Terms, count: int, interval: Interval, weight: float) -> None:
@@ -151,8 +152,8 @@ class Location(NamedTuple):
     def tail(self, score: float) -> tuple[float, float]:
         """The first derivative, and minus the second, of the logarithm of the link."""
         if self.logistic:
-            probability = 1 / (1 + math.exp(-score))
-            return 1 - probability, probability * (1 - probability)
+            probability = 1 / (1 + math.exp(-_LOGISTIC * score))
+            return _LOGISTIC * (1 - probability), _LOGISTIC**2 * probability * (1 - probability)
         hazard = _normal_density(score) / _normal_cdf(score)
         return hazard, hazard * (score + hazard)
 

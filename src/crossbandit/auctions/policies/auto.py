@@ -21,9 +21,6 @@ from crossbandit.auctions.policies.base import Census, Choice, census_of
 from crossbandit.auctions.policies.exploration import Exploration, Explorer, explorer
 from crossbandit.checkpoint import Arrays
 
-# Whatever prices have been seen, a bid may go this many deviations from the location's median, towards winning and
-# away from it, and this far above the floor in logarithms.
-_DEARER, _CHEAPER, _MARKUP = 1.0, 2.0, 0.5
 _FINE = 0.1  # deviations: between levels this close there is nothing worth searching for
 
 
@@ -42,7 +39,7 @@ class Auto(NamedTuple):
     def price(self, request: Request, choice: Choice, note: Floats) -> tuple[int, float]:
         axis, levels = self.model.axis, self.model.cells.levels
         self.model.predict(request)
-        low, high = self.plausible(axis.span(choice.low, choice.high))
+        low, high = self.explorer.plausible(axis.span(choice.low, choice.high), self.model.location.estimate[0])
         bid, probability = self.best(axis.sign * self.explorer.tilt(choice.worth, choice.draw), low, high)
         step = self.explorer.probe(choice.draw)
         if step:
@@ -50,23 +47,6 @@ class Auto(NamedTuple):
             if low <= levels.prices[level] <= high:
                 bid, probability = levels.prices[level], float(self.cdfs[level])
         return axis.sign * bid, min(max(probability, 0.0), 1.0)
-
-    def plausible(self, span: tuple[int, int]) -> tuple[int, int]:
-        """A model's tails are guesses, and a rare huge stake would chase them. So bids stop about where prices do."""
-        axis, history, placing, (low, high) = (
-            self.model.axis,
-            self.explorer.history[0],
-            self.model.cells.placing[0],
-            span,
-        )
-        if high > history.highest:
-            usual = placing.median + _DEARER * placing.deviation
-            usual = max(usual, placing.log_floor + _MARKUP) if placing.floor > -UNBOUNDED else usual
-            high = max(min(high, max(math.ceil(axis.price(usual)), history.highest)), low)
-        if axis.sign < 0 and placing.floor == -UNBOUNDED:
-            usual = placing.median - _CHEAPER * placing.deviation
-            low = min(max(low, min(math.floor(axis.price(usual)), history.lowest)), high)
-        return low, high
 
     def best(self, worth: float, low: int, high: int) -> tuple[int, float]:
         """The best bid on the axis, and its win probability. The candidates are the cells' upper edges."""

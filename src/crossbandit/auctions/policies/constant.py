@@ -21,6 +21,7 @@ from crossbandit.checkpoint import Arrays
 STEPS = 50  # level k is the fraction (k + 1) / 50
 _MEMORY, _BONUS = 100_000.0, 1.0
 _PROBES = 0.02  # of bids go up to three steps lower, in case a point mass lies there
+_DEAREST = 14  # a seller's lowest level: beyond 3.3 times its cost, the faintest hope would seem worth chasing
 _ROUNDING = 1e-13  # keeps 0.6 × 5 from rounding down to 2
 
 
@@ -58,7 +59,7 @@ class Constant(NamedTuple):
 
     def choose(self) -> None:
         most = 0.0
-        for level in range(STEPS):
+        for level in range(0 if self.auction.sign() > 0 else _DEAREST, STEPS):
             fraction = (level + 1) / STEPS
             surplus = self.auction.surplus(1.0, fraction ** self.auction.sign()) * self.curve.bounds[0, level]
             if surplus > most:

@@ -3,7 +3,7 @@
 A bidder that always makes its best bid learns one point of each win curve. So it bids as if the value were a little
 higher or lower. That bid is the best for a nearby value, so it costs only second-order surplus, and it still lands on
 point masses. The spread shrinks as outcomes^(−1/4), which balances that cost against the error that it removes. Once
-there are enough outcomes to repay it, a few bids also leap far, or probe the next levels, to find what a smooth
+there are enough outcomes to repay it, a few bids also probe the next levels, to find a point mass that a smooth
 guess would hide. All of this scales with the share of outcomes that are censored, and stops where every price is seen.
 """
 
@@ -15,9 +15,12 @@ from numpy.typing import NDArray
 
 from crossbandit import _jit
 from crossbandit.auctions.formats import UNBOUNDED
-from crossbandit.auctions.landscape.axis import Interval
+from crossbandit.auctions.landscape.axis import Axis, Interval
 
 _CENSORING_MEMORY = 1000.0  # outcomes over which the censored share is measured
+# Whatever prices have been seen, a bid may go this many deviations from the location's median, towards winning and
+# away from it, and this far above the floor in logarithms.
+_DEARER, _CHEAPER, _MARKUP = 1.0, 2.0, 0.5
 _DIGITS = 4096  # a draw's later digits in this base serve as further draws
 
 
@@ -25,10 +28,7 @@ class Exploration(NamedTuple):
     spread: float = 1.0  # ln(value) is moved by up to spread × outcomes^(−1/4),
     most_spread: float = 0.3  # but no further than this,
     memory: float = 30_000.0  # and outcomes count only up to this many, since markets drift
-    patience: float = 20_000.0  # the outcomes by which leaps and probes reach half of their rates
-    leaps: float = 0.004  # the share of bids that move ln(value) by up to `leap` towards cheaper bids,
-    leap: float = 1.8
-    leap_up: float = 0.3  # or by up to this part of that the other way
+    patience: float = 20_000.0  # the outcomes by which probes reach half of their rate
     probes: float = 0.02  # the share of bids that go one or two levels cheaper,
     probes_up: float = 0.2  # or, in this share of those, one level dearer
     headroom: float = 0.03  # how far beyond the dearest bid that has lost a price is taken to have been
@@ -36,15 +36,23 @@ class Exploration(NamedTuple):
 
 @_jit.state
 class Explorer(NamedTuple):
-    sign: int
+    axis: Axis
     tuning: Exploration
     # One record: the `outcomes` that exploring would add to, the share of them `censored`, and the `lowest` and the
     # `highest` that prices on the axis are known to have reached.
     history: NDArray[Any]
 
-    def eagerness(self) -> float:
-        history = self.history[0]
-        return float(history.censored * history.outcomes / (history.outcomes + self.tuning.patience))
+    def plausible(self, span: tuple[int, int], location: Any) -> tuple[int, int]:
+        """A model's tails are guesses, and a rare huge stake would chase them. So bids stop about where prices do."""
+        axis, history, (low, high), has_floor = self.axis, self.history[0], span, not math.isnan(location.log_limit)
+        if high > history.highest:
+            usual = location.median + _DEARER * location.deviation
+            usual = max(usual, location.log_limit + _MARKUP) if has_floor else usual
+            high = max(min(high, max(math.ceil(axis.price(usual)), history.highest)), low)
+        if axis.sign < 0 and not has_floor:
+            usual = location.median - _CHEAPER * location.deviation
+            low = min(max(low, min(math.floor(axis.price(usual)), history.lowest)), high)
+        return low, high
 
     def tilt(self, worth: float, draw: float) -> float:
         """The value to bid for. A `draw` of NaN leaves it as it is."""
@@ -54,17 +62,16 @@ class Explorer(NamedTuple):
         spread = min(
             tuning.spread / math.sqrt(math.sqrt(min(history.outcomes + 1.0, tuning.memory))), tuning.most_spread
         )
-        shift = history.censored * spread * (2 * draw - 1)
-        if _fraction(draw * _DIGITS) < tuning.leaps * self.eagerness():
-            shift = self.sign * tuning.leap * ((1 + tuning.leap_up) * draw - 1)
-        return worth * math.exp(shift)
+        return worth * math.exp(history.censored * spread * (2 * draw - 1))
 
     def probe(self, draw: float) -> int:
         """How many levels to move a bid by, which is nearly always 0."""
-        if math.isnan(draw) or _fraction(draw * _DIGITS**2) >= self.tuning.probes * self.eagerness():
+        history, tuning = self.history[0], self.tuning
+        rate = tuning.probes * history.censored * history.outcomes / (history.outcomes + tuning.patience)
+        if math.isnan(draw) or _fraction(draw * _DIGITS) >= rate:
             return 0
-        way = _fraction(draw * _DIGITS**3)
-        return 1 if way < self.tuning.probes_up else -1 if way < (1 + self.tuning.probes_up) / 2 else -2
+        way = _fraction(draw * _DIGITS**2)
+        return 1 if way < tuning.probes_up else -1 if way < (1 + tuning.probes_up) / 2 else -2
 
     def record(self, interval: Interval, bid: int, logged: bool) -> None:
         history = self.history[0]
@@ -92,4 +99,4 @@ def _fraction(number: float) -> float:
 def explorer(sign: int, tuning: Exploration) -> Explorer:
     history = _jit.record(whole="outcomes lowest highest", real="censored")
     history["censored"], history["lowest"], history["highest"] = 1.0, UNBOUNDED, -UNBOUNDED
-    return Explorer(sign, tuning, history)
+    return Explorer(Axis(sign), tuning, history)

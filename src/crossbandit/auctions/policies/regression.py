@@ -53,6 +53,7 @@ class Regression(NamedTuple):
             axis.sign * self.explorer.tilt(choice.worth, choice.draw),
             axis.span(choice.low, choice.high),
         )
+        low, high = self.explorer.plausible((low, high), estimate)
         top = axis.log(high)
         bottom = min(max(axis.log(low), estimate.median - _REACH * estimate.deviation), top)
         inner, most = top, -math.inf
