@@ -34,6 +34,8 @@ _FILE_SINKS: dict[str, Callable[[Path], Sink]] = {".parquet": ParquetSink, ".xls
 
 
 class Writer:
+    """Adds rows to a table. `writing` makes one."""
+
     def __init__(self, sink: Sink) -> None:
         self._sink = sink
         self._names: list[str] | None = None
@@ -69,7 +71,14 @@ class Writer:
 
 @contextmanager
 def writing(path: PathLike | None) -> Iterator[Writer]:
-    """Write to `path`, which changes only if the block succeeds; with None, write CSV to standard output."""
+    """Write to `path`, which changes only if the block succeeds; with None, write CSV to standard output.
+
+    >>> with writing(None) as writer:
+    ...     writer.write({"site": ["news", "=1+1"], "bid": np.array([0.5, np.nan])})
+    site,bid
+    news,0.5
+    '=1+1,
+    """
     with ExitStack() as stack:
         sink = _TEXT_SINKS[".csv"](_print) if path is None else _open(Path(path), stack)
         stack.callback(sink.close)

@@ -58,7 +58,7 @@ def doubly_robust(
         margins(rows, bids),
         logged_surplus(rows) + rows.unknown * logged_probabilities * margins(rows, rows.bids),
     )
-    errors: Floats = margin * (rows.won - logged_probabilities)
+    errors = margin * (rows.won - logged_probabilities)
     expected = margin * probabilities - logged
 
     reached: Floats
@@ -74,7 +74,7 @@ def doubly_robust(
         reached, scale = _reach(_strata(rows, bids, matches), weights, margin)
         # A suggestion sits on a step in the model's curve. The step may be a point mass or noise, and bids on both
         # sides of it cannot tell which, so the interval allows for either.
-        flat: Floats = margin * (rows.won - probabilities)
+        flat = margin * (rows.won.astype(np.float64) - probabilities)
         either = [np.asarray(each * weights * scale * reached, np.float64) for each in (errors, flat)]
         either.sort(key=np.mean)
         low, high = (

@@ -60,8 +60,8 @@ def _units(log: OwnLog, rows: Outcomes) -> Findings:
         share = "every bid is" if losing == 1 else f"{losing:.0%} of the bids are"
         yield (
             f"{share} {'above its value' if buying else 'under its cost'}, so a win loses money. The values may be "
-            "probabilities, or in another unit than the bids: give --value a column in the bids' unit"
-            + (". If the lowest bid wins here, give --auction procurement" if buying else "")
+            "probabilities, or in another unit than the bids: give --value a column in the bids' unit. "
+            + ("If the lowest bid wins, give --auction procurement" if buying else "In procurement it holds your costs")
         )
     small, large = (rows.bids, rows.values) if buying else (rows.values, rows.bids)
     if (both := small > 0).sum() >= _FEWEST and (ratio := np.median(large[both] / small[both])) > _OTHER_UNIT:
