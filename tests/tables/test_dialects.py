@@ -122,6 +122,13 @@ def test_bad_times(first, cell, read):
         read({"time": [first, cell]}, Column("time", "time"))
 
 
+def test_times_in_a_named_form(read):
+    column, form = Column("time", "time"), "%m/%d/%Y %H:%M:%S"
+    assert read({"time": ["1/2/2026 3:04:05"]}, column, time_format=form) == {"time": [SECONDS]}
+    with pytest.raises(InputError, match=r"row 1 .* is not a time in the form"):
+        read({"time": ["13/1/2026 3:04:05"]}, column, time_format=form)
+
+
 def test_ids_are_the_same_as_numbers_and_as_text(read):
     for cells in ([7, 10**15], [7.0, 1e15], [" 7", "1000000000000000"]):
         assert read({"id": cells}, Column("id", "id")) == {"id": ["7", "1000000000000000"]}

@@ -14,6 +14,9 @@ Floor = Annotated[str | None, column("floors", "floor")]
 Ceiling = Annotated[str | None, column("ceilings in procurement", "ceiling")]
 Exchange = Annotated[str | None, column("exchanges", "exchange")]
 Time = Annotated[str | None, column("times that put the rows in order", "time or timestamp")]
+TimeFormat = Annotated[
+    str | None, Option(help="The form of its times, such as %m/%d/%Y.  [default: ISO 8601 or Unix time]")
+]
 Segments = Annotated[
     list[str] | None, Option(help="A column of segments. Repeatable, from coarse to fine.", metavar="COLUMN")
 ]

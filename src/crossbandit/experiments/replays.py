@@ -66,6 +66,7 @@ def replay(
     columns: Sequence[str] | None = None,
     encoding: str | None = None,
     decimal: str | None = None,
+    time_format: str | None = None,
     ties: Ties = "win",
     delay: int = 0,
     expire_after: int | None = None,
@@ -128,7 +129,7 @@ def replay(
     }
     described |= {"exchange": exchange, "time": time, "auction": rules.format}
     log = log if scheduler is None else anchored(log)
-    prices = PriceLog(log, tick_of(tick), price, zero, Dialect(columns, encoding, decimal), described)
+    prices = PriceLog(log, tick_of(tick), price, zero, Dialect(columns, encoding, decimal, time_format), described)
     auctions = prices.in_order()
     policy, files = Hindsight(auctions, rules, tick_of(tick)), [path.absolute() for path in files_of(log)]
 

@@ -21,7 +21,8 @@ class Dialect:
     """What a file cannot say itself.
 
     `columns` names the columns of a file that has no header, `encoding` is that of a text file that is not UTF-8, and
-    `decimal` is "." or ",", for numbers such as 1,234 that can be read two ways.
+    `decimal` is "." or ",", for numbers such as 1,234 that can be read two ways. `time_format` is a `strptime`
+    format such as "%m/%d/%Y %H:%M", for text that is not ISO 8601.
 
     >>> Dialect(columns="value, price", decimal=",").header
     ['value', 'price']
@@ -30,6 +31,7 @@ class Dialect:
     columns: Sequence[str] | None = None
     encoding: str | None = None
     decimal: str | None = None
+    time_format: str | None = None
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

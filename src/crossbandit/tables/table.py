@@ -80,13 +80,13 @@ class Batch:
         """The file and row of this batch's row `index`, as a spreadsheet would number it."""
         return self._part.where(int(self._rows[index]))
 
-    def _add(self, column: Column, cells: Cells, amounts: MoneyReader) -> None:
+    def _add(self, column: Column, cells: Cells, amounts: MoneyReader, dialect: Dialect) -> None:
         readers: dict[str, Callable[[], Any]] = {
             "money": lambda: amounts.read(cells, column.may_be_empty),
             "flag": lambda: read_flags(cells, column.may_be_empty, column.true, column.false),
             "text": lambda: read_text(cells),
             "feature": lambda: read_features(cells, amounts.decimal),
-            "time": lambda: read_times(cells),
+            "time": lambda: read_times(cells, dialect.time_format),
             "id": lambda: read_ids(cells),
         }
         self._columns[column.kind, key(column.name)] = readers[column.kind]()
@@ -95,7 +95,7 @@ class Batch:
 class Table:
     """Rows from a `source`: a file, a folder, a glob, a list of those, a pandas, Polars or Arrow table, or a dict.
 
-    A `dialect` gives what a file cannot say itself: names for its columns, its encoding, or its decimal mark.
+    A `dialect` gives what a file cannot say itself: names for its columns, its encoding, and so on.
 
     >>> table = Table({"Value": [3, 4.5], "won": ["yes", "no"]})
     >>> batch = next(table.batches([Column("value"), Column("won", "flag")]))
@@ -140,7 +140,8 @@ class Table:
                     batch = Batch(part, chunk.rows[start : start + BATCH_ROWS])
                     arrays = {i: array.slice(start, BATCH_ROWS) for i, array in zip(wanted, chunk.columns, strict=True)}
                     for column, i in positions.items():
-                        batch._add(column, Cells(arrays[i], part.schema[i].name.strip(), batch.where), amounts)
+                        cells = Cells(arrays[i], part.schema[i].name.strip(), batch.where)
+                        batch._add(column, cells, amounts, self._dialect)
                     amounts.settle()
                     if keep_all:
                         batch.originals = self._aligned(part, arrays, len(batch))

@@ -25,14 +25,17 @@ _TO_ISO = [  # in order; each turns another unambiguous spelling into the one th
     (r"(T[\d:.]+)$", r"\1Z"),
 ]
 _UNREADABLE = (
-    "is not a time in ISO 8601 (2026-01-31 14:05:09) or Unix form. Name another column with --time, or give "
-    "--time none to take the rows in the order of the file"
+    "is not a time in ISO 8601 (2026-01-31 14:05:09) or Unix form. Give its form, as in --time-format "
+    "'%m/%d/%Y %H:%M:%S', or give --time none to take the rows in the order of the file"
 )
 
 
-def read_times(cells: Cells) -> NDArray[np.float64]:
+def read_times(cells: Cells, time_format: str | None) -> NDArray[np.float64]:
     """Seconds since 1970. A time with no zone is taken as UTC."""
     array = cells.array
+    if time_format and not pa.types.is_temporal(array.type):
+        array = pc.strptime(pc.utf8_trim_whitespace(to_strings(array)), time_format, "s", error_is_null=True)
+        cells.refuse(to_mask(array.is_null()), f"is not a time in the form {time_format!r}")
     typed = pa.types.is_timestamp(array.type) or pa.types.is_integer(array.type) or pa.types.is_floating(array.type)
     if not typed or _is_compact(to_strings(array.slice(0, 1))):
         array = _parsed(cells, to_strings(array))

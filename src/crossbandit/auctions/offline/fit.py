@@ -36,6 +36,7 @@ def fit(log: Source, tick: float = 0.01, *, seed: int = 0, trust: Sequence[str] 
     wins, losses, id : tables of notices, and the column that joins them to the bids in `log`
     silence, expire_after : what a bid with no notice means, as for `Bidder`
     columns, encoding, decimal : names for a file with no header, its encoding, and its decimal mark
+    time_format : a `strptime` format, for times that are not in ISO 8601 or Unix form
     skip_contradictions : whether to leave out rows that contradict themselves, and not stop
 
     Examples

@@ -55,11 +55,12 @@ class OwnLog:
         columns: Sequence[str] | None = None,
         encoding: str | None = None,
         decimal: str | None = None,
+        time_format: str | None = None,
         skip_contradictions: bool = False,
         **described: Any,
     ) -> None:
         check_zero(zero)
-        dialect = Dialect(columns, encoding, decimal)
+        dialect = Dialect(columns, encoding, decimal, time_format)
         self.tick, self.auction, self.table = tick_of(tick), format_of(auction), Table(source, dialect)
         self.requests = Requests(self.table, self.tick, auction=self.auction, **described)
         self.zero, self.counts, self._skip = zero, Counts(), skip_contradictions

@@ -74,12 +74,11 @@ def doubly_robust(
         reached, scale = _reach(_strata(rows, bids, matches), weights, margin)
         # A suggestion sits on a step in the model's curve. The step may be a point mass or noise, and bids on both
         # sides of it cannot tell which, so the interval allows for either.
-        flat = margin * (rows.won.astype(np.float64) - probabilities)
+        flat = margin * (rows.won - probabilities)
         either = [np.asarray(each * weights * scale * reached, np.float64) for each in (errors, flat)]
         either.sort(key=np.mean)
-        low, high = (
-            reached * expected + each + (1 - reached) * bound for each, bound in zip(either, bounds, strict=False)
-        )
+        low = reached * expected + either[0] + (1 - reached) * bounds.low
+        high = reached * expected + either[1] + (1 - reached) * bounds.high
         # As in Agresti and Coull's interval, two more losses or wins are imagined, since few matches understate both.
         imagined = 2 * reached * margin / matches
         low, high = low - imagined * probabilities, high + imagined * (1 - probabilities)
