@@ -67,10 +67,9 @@ class Format(NamedTuple):
             return 0
         return (tick.at_most(money) or -1) if self.code == PROCUREMENT else tick.at_least(money)
 
-    def own_bid(self, bid: float, value: float, limit: int) -> int:
-        """A caller's own bid in whole ticks, held to the value. 0 if there is none, or it does not meet the limit."""
-        whole = math.ceil(max(bid, value)) if self.code == PROCUREMENT else math.floor(min(bid, value))
-        return whole if bid and (not limit or self.wins(whole, limit)) else 0
+    def own_bid(self, bid: float, value: float) -> int:
+        """A caller's own bid in whole ticks, held to the value. 0 stands for none."""
+        return math.ceil(max(bid, value)) if self.code == PROCUREMENT and bid else math.floor(min(bid, value))
 
     def contradicts(self, bid: Any, won: Any, price: Any) -> Any:
         """Whether a hidden price is impossible with this outcome. A tie can go either way, and NaN is no price."""

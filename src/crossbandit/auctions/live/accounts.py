@@ -15,6 +15,7 @@ CURRENT, EARLIER = range(2)  # a budget's periods. A bid is charged to the one i
 _CALIBRATION_WINS = 500  # the memory of the ratio of actual to predicted cost
 _PRIOR_WINS = 5  # at a ratio of 1
 _MARGIN = 2.0  # standard deviations of the cost of bids that are not reserved in full
+_CROWDING_POWER = 4  # so that almost no bid is turned away until reservations hold half of what is left
 
 
 @_jit.inline
@@ -94,8 +95,16 @@ class Accounts(NamedTuple):
         ratio = totals.recent_cost / totals.recent_predicted
         return float((ratio * totals.recent_wins + _PRIOR_WINS) / (totals.recent_wins + _PRIOR_WINS))
 
-    def affords(self, campaign: int, price: float) -> bool:
-        """Whether one more bid can be reserved in full."""
+    def usual_price(self, account: int) -> float:
+        """What a recent win has been predicted to cost."""
+        return float(self.totals[account].recent_predicted / max(self.totals[account].recent_wins, 1e-300))
+
+    def affords(self, campaign: int, price: float, probability: float) -> bool:
+        """Whether to reserve one more bid in full.
+
+        As reservations fill what is left of a budget, they go to the bids most likely to win, since a losing bid holds
+        money without spending it. Once they fill it, a bid must be as likely to win as the average pending one.
+        """
         for account in accounts_of(campaign):
             period = self.periods[account, CURRENT]
             if period.amount:
@@ -103,6 +112,9 @@ class Accounts(NamedTuple):
                 likely = max(ratio * period.likely, 0.0)
                 held = period.reserved + likely + _MARGIN * math.sqrt(likely * price)
                 if period.spend + max(held, ratio * period.expected) + price > period.amount:
+                    return False
+                crowding = (period.reserved / (period.amount - period.spend)) ** _CROWDING_POWER
+                if probability * period.reserved < crowding * (period.expected - period.likely):
                     return False
         return True
 

@@ -93,9 +93,9 @@ class Engine(NamedTuple):
         multiplier, price, probability = self.multiplier(route.campaign, side), 0, math.nan
         self.clear_note()
         if multiplier and side == BASELINE:
-            price = auction.own_bid(auction.paced(tick.ticks(baseline), multiplier), request.value, request.limit)
-            price = auction.own_bid(min(price, terms.max_bid), request.value, request.limit)
-            price = price if price <= terms.max_bid else 0
+            own = min(auction.paced(tick.ticks(baseline), multiplier), terms.max_bid)
+            price = auction.own_bid(own, request.value)
+            probability = self.model.win_probability(request, route.exchange, price)
         elif multiplier:
             worth, draw = auction.paced(request.value, multiplier), draws.uniform(self.key, 2 * number)
             price, probability = self.model.choose(
@@ -103,18 +103,18 @@ class Engine(NamedTuple):
             )
         if price and auction.surplus(value, tick.money(price)) < 0:
             price -= auction.sign()  # floating-point noise had put the value on the tick
-        if price and not self.accounts.affords(route.campaign, self.outcomes.cost(price)):
+        if price > terms.max_bid or (request.limit and not auction.wins(price, request.limit)):
+            price = 0
+        if price and not self.accounts.affords(route.campaign, self.outcomes.cost(price), trusted(probability)):
             price = 0
             for account in accounts_of(route.campaign):
                 self.pacer.discount(account, side)
-        overruled = not math.isnan(sent) and tick.at_most(sent) != price
-        if overruled:
+        if not math.isnan(sent) and tick.at_most(sent) != price:
             price = tick.at_most(sent)
+            probability = self.model.win_probability(request, route.exchange, price)
             self.clear_note()
         if not price:
             return NO_ID, math.nan
-        if overruled or side == BASELINE:
-            probability = self.model.win_probability(request, route.exchange, price)
         return self.issue(request, route, side, price, probability), tick.money(price)
 
     def multiplier(self, campaign: int, side: int) -> float:

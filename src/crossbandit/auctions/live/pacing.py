@@ -26,10 +26,12 @@ from crossbandit.auctions.live.traffic import Traffic
 from crossbandit.checks import is_number, positive
 from crossbandit.errors import InputError
 
-_FORGETTING = 1.0  # the nth auction weighs n to this power, so that the model's first, poor bids fade
+# "Recent" is the later half of the auctions so far, so that a new model's poor bids fade, but at most this share of a
+# period. A shorter memory would chase hourly swings in prices, and a longer one would follow a lasting change too late.
+_MEMORY = 0.05
+_LEAST_WINS = 100  # but it covers this many, which measure demand to 10% and so the multiplier to 5%
 _CARRIED = 0.25  # a new period starts with demand and traffic known as well as this share of it would show them
 _SHORTEST_VIEW = 0.002  # of a period: traffic is never judged on less, so a first burst is not taken for the rate
-_LEFT_OVER = 0.005  # the share of a budget that reservations may leave unspent at the end
 _LEAST_MULTIPLIER = 1e-6
 
 
@@ -96,29 +98,30 @@ class Pacer(NamedTuple):
         plan.auctions += 1
         ratio = accounts.cost_ratio(account)
         committed = period.spend + ratio * period.expected
-        left = period.amount - committed - plan.forgone + self.tied_up(plan, period, ratio)
+        left = period.amount - committed - plan.forgone
         if plan.by_seconds:
-            target = left / self.auctions_ahead(plan, position, clock.calendar(), traffic)
+            ahead = self.auctions_ahead(plan, position, clock.calendar(), traffic)
+            target, in_period = left / ahead, plan.period_auctions + ahead
         else:
             target = left / (plan.length - position) if position < plan.length else period.amount / plan.length
+            in_period = plan.length
 
-        demand, own = (
-            self.demands[account, int(side == BASELINE)],
-            period.baseline_spend + ratio * period.baseline_expected,
-        )
-        own = own if side == BASELINE else committed - own
+        demand = self.demands[account, int(side == BASELINE)]
+        baseline = period.baseline_spend + ratio * period.baseline_expected
+        own = baseline if side == BASELINE else committed - baseline
         demand.auctions += 1
-        fading = demand.auctions / (demand.auctions + _FORGETTING)
+        memory = in_period * max(_MEMORY, _LEAST_WINS * accounts.usual_price(account) / period.amount)
+        fading = 1 - 1 / (1 + min(demand.auctions, memory))
         demand.cost, demand.squares = (demand.cost + own - demand.committed) * fading, demand.squares * fading
         demand.committed = own
         square = target * demand.squares / demand.cost if demand.cost > 0 and demand.squares > 0 else 1.0
-        multiplier = math.sqrt(min(max(square, _LEAST_MULTIPLIER**2), 1.0))
+        demand.last_square = min(max(square, _LEAST_MULTIPLIER**2), 1.0)
+        demand.squares += demand.last_square
+        multiplier = math.sqrt(demand.last_square)
         if side != BASELINE:
             plan.multiplier = multiplier
         elif square > 1:
             plan.forgone += target * (1 - 1 / square)  # given to our bids, it would flatter them
-        demand.last_square = multiplier**2
-        demand.squares += demand.last_square
         return multiplier
 
     def discount(self, account: int, side: int) -> None:
@@ -171,18 +174,6 @@ class Pacer(NamedTuple):
         plan.recent_traffic = plan.recent_traffic * fading + passed
         return float(1 + ahead * plan.recent_auctions / max(plan.recent_traffic, shortest))
 
-    def tied_up(self, plan: Any, period: Any, ratio: float) -> float:
-        """How much more than is left to aim at, since reservations slow the end of a budget.
-
-        Let reservations exceed the likely cost by a share d of the budget. Once only that is left, it drains
-        exponentially, and takes d ln(d / left over) of the period in place of d.
-        """
-        excess = max(period.reserved + ratio * (period.likely - period.expected), 0.0) / period.amount
-        plan.excess += (excess - plan.excess) * (1 + _FORGETTING) / (plan.auctions + _FORGETTING)
-        if plan.excess <= math.e * _LEFT_OVER:
-            return 0.0
-        return float(period.amount * plan.excess * (math.log(plan.excess / _LEFT_OVER) - 1))
-
     def begin(self, account: int, budget: Budget | None, accounts: Accounts) -> None:
         """Replace an account's budget. Spend counts from now, and bids in flight are charged to the new one."""
         period, plan = accounts.periods[account, CURRENT], self.plans[account]
@@ -200,12 +191,11 @@ class Pacer(NamedTuple):
 
 def pacer() -> Pacer:
     # `number` is the current period's. Traffic is in seconds of average traffic. `forgone` is the part of the
-    # holdout's share that its bids have not spent, and `excess` is the d of `tied_up`.
+    # holdout's share that its bids have not spent.
     plans = records(
         1,
         whole="auctions number",
-        real="length start position multiplier forgone excess "
-        "recent_auctions recent_traffic period_auctions period_traffic",
+        real="length start position multiplier forgone recent_auctions recent_traffic period_auctions period_traffic",
         flags="by_seconds repeat has_start",
     )
     return Pacer(plans, records((1, 2), real="auctions cost squares last_square committed"))
