@@ -1,6 +1,7 @@
 """`Bidder`: the checked, thread-safe face of an engine."""
 
 import math
+import sys
 import warnings
 from collections.abc import Hashable, Sequence
 from operator import index
@@ -22,7 +23,7 @@ from crossbandit.auctions.live.engine import BILLED, BUSY, CONTRADICTION
 from crossbandit.auctions.live.ids import NO_ID
 from crossbandit.auctions.live.outcomes import STATUSES
 from crossbandit.auctions.live.pending import WON
-from crossbandit.auctions.live.routes import names_by_row
+from crossbandit.auctions.live.routes import CEILING, names_by_row
 from crossbandit.auctions.ticks import MOST_TICKS
 from crossbandit.checks import is_number
 from crossbandit.errors import InputError
@@ -34,6 +35,7 @@ _UNREADABLE = (TypeError, ValueError, ArithmeticError, KeyError)
 _UNUSUAL = (*UNPACKABLE, *_UNREADABLE)
 _STATUS_WORDS = np.array([*STATUSES, None], object)
 _MOST_IMPRESSIONS = 1e9  # that one play of an advertisement can count for
+_HAS_GIL = getattr(sys, "_is_gil_enabled", lambda: True)  # without it, every call takes the lock
 _new = tuple.__new__  # a third of the cost of calling Bid
 
 
@@ -107,27 +109,28 @@ class Bidder(BidderCore):
         sent = _NAN if sent is None else self._money("sent", sent)
         now = _NAN if now is None else now if type(now) is float and -LATEST_TIME < now < LATEST_TIME else _seconds(now)
         try:  # the signs keep out text, which compiled code would parse
-            packed, routes = NO_FEATURES if segment is None is features else pack((segment, features)), self._routes
-            if exchange is None is campaign is auction:
-                route = routes.usual
+            packed, routes, call = (
+                NO_FEATURES if segment is None is features else pack((segment, features)),
+                self._routes,
+                self._bid,
+            )
+            if exchange is None and campaign is None and auction is None and ceiling is None:
+                made = call(+value, +floor, packed, routes.usual, baseline, sent, now, time())
             else:
                 route = routes.exchanges[exchange] + routes.campaigns[campaign] + routes.auctions[auction]
-            top = 0.0 if ceiling is None else +ceiling
-            made = self.calls.bid(+value, +floor, top, packed, route, baseline, sent, now, time(), False)
+                limit, route = (floor, route) if ceiling is None else (_NAN if floor else ceiling, route + CEILING)
+                made = call(+value, +limit, packed, route, baseline, sent, now, time())
         except _UNUSUAL:
             made = BUSY, _NAN
         if made[0] > NO_ID:
             return _new(Bid, made)
         if made[0] < NO_ID:  # a wait, a new exchange, an unusual type, or bad input
-            value, limits = self._money("value", value), self._limits(floor, ceiling)
+            value, (floor, ceiling) = self._money("value", value), self._limits(floor, ceiling)
             packed = pack(plain(segment, features))
-            route = self._routes.campaign(campaign) + self._routes.auction(auction)
+            route = self._routes.campaign(campaign) + self._routes.auction(auction) + CEILING * bool(ceiling)
             self._routes.new_exchanges([exchange])
-            with self.lock:
-                route += int(self.exchange_numbers([exchange])[0])
-                engine = self.make_room(1, MOST_KEYS)
-                made = self.calls.bid(value, *limits, packed, route, baseline, sent, now, time(), True)
-                self.lock.admit(engine.generation)
+            route += int(self.exchange_numbers([exchange])[0])
+            made = self._bid_in_turn(value, floor or ceiling, packed, route, baseline, sent, now)
         if 0 < value < self.tick:
             self._warn_of_tick(value)
         return None if made[0] == NO_ID else _new(Bid, made)
@@ -149,18 +152,18 @@ class Bidder(BidderCore):
         >>> bidder.observe(bid, won=False), bidder.observe(bid, won=True)
         ('applied', 'corrected')
         """
-        bid_id, price = bid if isinstance(bid, Bid) else (bid, _NAN)
         now = _NAN if now is None else now if type(now) is float and -LATEST_TIME < now < LATEST_TIME else _seconds(now)
         try:
             # Compiled code reads NaN as no minimum, so a NaN that is given must be refused as something else.
             minimum = _NAN if min_to_win is None else min_to_win if min_to_win >= 0 else -1.0
-            status = self.calls.notice(index(bid_id), RESULTS[won], minimum, price, 1.0, now, time(), False)
+            pair, call = bid if isinstance(bid, Bid) else (index(bid), _NAN), self._notice
+            status = call(pair, RESULTS[won], minimum, 1.0, now, time())
             if status == BUSY:
-                status = self._notice_in_turn(bid_id, RESULTS[won], minimum, price, 1.0, now)
+                status = self._notice_in_turn(pair, RESULTS[won], minimum, 1.0, now)
         except _UNREADABLE:
             status = -1
         if status < 0:
-            raise self._refusal(status, bid_id, won, min_to_win)
+            raise self._refusal(status, bid, won, min_to_win)
         return STATUSES[status]
 
     def bill(self, bid: Bid | int, price: float | None, *, multiplier: float = 1.0, now: float | None = None) -> str:
@@ -177,18 +180,18 @@ class Bidder(BidderCore):
         >>> bidder.bill(bidder.bid(2.40, floor=2), 2.00), bidder.stats().spend
         ('applied', 0.002)
         """
-        bid_id, own = bid if isinstance(bid, Bid) else (bid, _NAN)
         price, now = _NAN if price is None else self._money("price", price), _NAN if now is None else _seconds(now)
         if not (is_number(multiplier) and 0 <= multiplier <= _MOST_IMPRESSIONS):
             raise InputError(f"multiplier must be a number from 0 to {_MOST_IMPRESSIONS:g}, not {multiplier!r}")
         try:
-            status = self.calls.notice(index(bid_id), BILLED, price, own, multiplier, now, time(), False)
+            pair = bid if isinstance(bid, Bid) else (index(bid), _NAN)
+            status = self._notice(pair, BILLED, price, multiplier, now, time())
             if status == BUSY:
-                status = self._notice_in_turn(bid_id, BILLED, price, own, multiplier, now)
+                status = self._notice_in_turn(pair, BILLED, price, multiplier, now)
         except _UNREADABLE:
             status = -1
         if status < 0:
-            raise self._refusal(status, bid_id, True, None)
+            raise self._refusal(status, bid, True, None)
         return STATUSES[status]
 
     def bid_many(
@@ -306,11 +309,21 @@ class Bidder(BidderCore):
         values, limits, table, numbers = (np.repeat(np.array([each]), len(prices), 0) for each in request)
         return WinCurve(prices, rows.win_probabilities(self, values, limits, table, tick.all_ticks(prices), numbers))
 
+    def _bid_in_turn(self, *request: Any) -> tuple[int, float]:
+        made = BUSY, _NAN
+        while made[0] == BUSY:  # again if another thread's bid took the last of the room
+            with self.lock:
+                engine, call = self.make_room(1, MOST_KEYS), self.calls.bid
+                self.lock.admit(engine.generation)
+                made, self._bid = call(*request, time()), call if _HAS_GIL() else self._bid
+        return made
+
     def _notice_in_turn(self, *notice: Any) -> int:
         with self.lock:
-            status = self.calls.notice(*notice, time(), True)
+            call = self.calls.notice
             self.lock.admit(self.engine.generation)
-        return status
+            self._notice = call if _HAS_GIL() else self._notice
+            return call(*notice, time())
 
     def _money(self, name: str, money: Any) -> float:
         if not (is_number(money) and self.engine.tick.holds(float(money))):
@@ -336,7 +349,7 @@ class Bidder(BidderCore):
                 stacklevel=3,
             )
 
-    def _refusal(self, status: int, bid_id: Any, won: Any, min_to_win: Any) -> InputError:
+    def _refusal(self, status: int, bid: Any, won: Any, min_to_win: Any) -> InputError:
         if not isinstance(won, Hashable) or won not in RESULTS:
             return InputError(f"won must be True, False or None, not {won!r}")
         self._money("min_to_win", 0.0 if min_to_win is None else min_to_win)
@@ -344,6 +357,7 @@ class Bidder(BidderCore):
             side = "above" if bool(won) == (self.engine.auction.sign() > 0) else "below"
             cause = f"the bid {'won' if won else 'lost'}, so it cannot be {side} the bid's price"
             return InputError(f"min_to_win {min_to_win} contradicts the outcome: {cause}")
+        bid_id = bid.id if isinstance(bid, Bid) else bid
         hint = f": {FLOAT_IDS}" if isinstance(bid_id, float) else ""
         return InputError(f"this bidder never issued a bid with the id {bid_id!r}{hint}")
 

@@ -13,7 +13,7 @@ from crossbandit.auctions.features.requests import read
 from crossbandit.auctions.formats import PROCUREMENT
 from crossbandit.auctions.live.engine import BAD_MONEY, BUSY, Engine
 from crossbandit.auctions.live.model import Outcome
-from crossbandit.auctions.live.routes import route_of
+from crossbandit.auctions.live.routes import CEILING, route_of
 
 _FLOATS, _WHOLE, _MASK, _KEYS = np.zeros(0), np.zeros(0, np.int64), np.zeros(0, np.bool_), np.zeros((0, 0), np.int64)
 
@@ -21,21 +21,19 @@ _FLOATS, _WHOLE, _MASK, _KEYS = np.zeros(0), np.zeros(0, np.int64), np.zeros(0, 
 def _bid(
     engine: Engine,
     value: float,
-    floor: float,
-    ceiling: float,
+    limit: float,
     packed: bytes,
     route: int,
     baseline: float,
     sent: float,
     now: float,
     system: float,
-    locked: bool,
 ) -> tuple[int, float]:
-    if not locked and (engine.admitted[0] != engine.generation or engine.pending.needs_room(MOST_KEYS)):
+    if engine.admitted[0] != engine.generation or engine.pending.needs_room(MOST_KEYS):
         return BUSY, math.nan
-    limit, other = (ceiling, floor) if engine.auction.code == PROCUREMENT else (floor, ceiling)
+    wrong_limit = limit != 0 and (engine.auction.code == PROCUREMENT) != (route & CEILING != 0)
     count, _ = read(packed, 0, engine.keys)
-    if count == REFUSED or other != 0 or not (engine.tick.holds(value) and engine.tick.holds(limit)):
+    if count == REFUSED or wrong_limit or not (engine.tick.holds(value) and engine.tick.holds(limit)):
         return BAD_MONEY, math.nan
     engine.advance(now, system, 1, True)
     return engine.offer(value, limit, engine.keys[:count], route_of(route), baseline, sent)
@@ -43,17 +41,16 @@ def _bid(
 
 def _notice(
     engine: Engine,
-    bid_id: int,
+    bid: tuple[int, float],
     kind: int,
     money: float,
-    price: float,
     multiplier: float,
     now: float,
     system: float,
-    locked: bool,
 ) -> int:
-    if not locked and engine.admitted[0] != engine.generation:
+    if engine.admitted[0] != engine.generation:
         return BUSY
+    bid_id, price = bid
     refusal = engine.refusal(bid_id, kind, money)
     if refusal:
         return refusal
@@ -155,7 +152,7 @@ def _predict(
 class Calls:
     """These check no types: arrays must be contiguous, of one length, and of the dtype that their function names.
 
-    `bid` and `notice` return BUSY if they need the lock. The rest must always have it.
+    `bid` and `notice` return BUSY unless the lock admits them. The rest are called under the lock.
     """
 
     def __init__(self, engine: Engine) -> None:
@@ -163,11 +160,11 @@ class Calls:
 
     @_jit.cached_property
     def bid(self) -> Callable[..., tuple[int, float]]:
-        return _jit.bind(_bid, self.engine, 0.0, 0.0, 0.0, b"", 0, 0.0, 0.0, 0.0, 0.0, False)
+        return _jit.bind(_bid, self.engine, 0.0, 0.0, b"", 0, 0.0, 0.0, 0.0, 0.0)
 
     @_jit.cached_property
     def notice(self) -> Callable[..., int]:
-        return _jit.bind(_notice, self.engine, 0, 0, 0.0, 0.0, 0.0, 0.0, 0.0, False)
+        return _jit.bind(_notice, self.engine, (0, 0.0), 0, 0.0, 0.0, 0.0, 0.0)
 
     @_jit.cached_property
     def bid_many(self) -> Callable[..., Any]:

@@ -1,5 +1,6 @@
 """What a bidder holds: its settings, model and accounts, and how they are changed, shown and saved."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import Any, Literal, Self
@@ -14,7 +15,7 @@ from crossbandit.auctions.lineage import Lineage
 from crossbandit.auctions.live import migration, saving
 from crossbandit.auctions.live.accounts import CURRENT
 from crossbandit.auctions.live.calls import Calls
-from crossbandit.auctions.live.engine import Engine, engine
+from crossbandit.auctions.live.engine import BUSY, Engine, engine
 from crossbandit.auctions.live.holdout import is_held_out
 from crossbandit.auctions.live.ids import LARGEST_BASE, MOST_CAMPAIGNS
 from crossbandit.auctions.live.lock import Lock, watch_forks
@@ -75,6 +76,9 @@ class BidderCore(checkpoint.Saveable):
         self.exchange_column: str | None = None
         self.lineage = Lineage()
         self._warned_of_tick = False
+        # Shortcuts to `calls`, set by the first call of each kind. One to an engine that has been replaced is BUSY.
+        self._bid: Callable[..., tuple[int, float]] = lambda *request: (BUSY, math.nan)
+        self._notice: Callable[..., int] = lambda *notice: BUSY
         watch_forks(self)
 
     def _new_policy(self, tick: Tick) -> Policy:

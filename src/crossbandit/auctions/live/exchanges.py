@@ -21,6 +21,7 @@ _MEMORY = 1000  # notices: enough to measure a share to about a point
 _REFRESH = 16  # notices between updates of a delay's distribution
 _PER_DOUBLING = 4  # buckets of delay
 _BUCKETS = 32 * _PER_DOUBLING
+_EARLY_REVIEWS = 3  # a bid is first reviewed this many doublings of its age before the median notice comes
 _SILENT_SHARE = 3 * LATE_SHARE  # well above what lateness alone leaves unreported
 _PRIOR_LOSSES = 20  # taken as reported, so that two or three stragglers do not make an exchange silent
 _LEAST_BILLS = 10
@@ -89,6 +90,8 @@ class Exchanges(NamedTuple):
             delays[bucket] *= fading
         for bucket in range(notices.longest + 1):
             later[bucket] /= total
+            if later[bucket] >= 0.5:
+                notices.first_review = max(bucket // _PER_DOUBLING - _EARLY_REVIEWS, 0)
 
     def share_later(self, exchange: int, kind: int, age: int) -> float:
         """The share of notices that are still to come when their bids are this old."""
@@ -154,5 +157,5 @@ def exchanges() -> Exchanges:
         whole="key bids wins outcomes first_billable",
         real="spend predicted_wins actual_wins ties_lose last_minimum win_rate reported unreported billed unbilled",
     )
-    notices = records((rows, 2), whole="received last_call longest", real="seconds")
+    notices = records((rows, 2), whole="received last_call longest first_review", real="seconds")
     return Exchanges(habits, notices, np.zeros((rows, 2, _BUCKETS)), np.zeros((rows, 2, _BUCKETS)))

@@ -6,7 +6,6 @@ longer work takes it. That also clears a flag, which makes the next single call 
 
 import operator
 import os
-import sys
 import threading
 import weakref
 from collections.abc import Callable
@@ -16,8 +15,6 @@ from typing import Any, Protocol
 import numpy as np
 
 from crossbandit import _jit  # noqa: F401  (first, so that a fork takes these locks before the compiler's)
-
-_HAS_GIL = getattr(sys, "_is_gil_enabled", lambda: True)
 
 
 class Lock:
@@ -38,7 +35,7 @@ class Lock:
 
     def admit(self, generation: int) -> None:
         """As the last step under the lock, let single calls through again."""
-        self.admitted[0] = generation if _HAS_GIL() else 0
+        self.admitted[0] = generation
 
 
 class Forkable(Protocol):

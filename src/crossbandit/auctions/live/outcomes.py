@@ -282,7 +282,7 @@ class OutcomeRules(NamedTuple):
             serial = max(self.reviewed[doubling], first)
             end = min(end, serial + _SWEEP + 2 * rows)
             while serial < end:
-                if pending.unsettled[pending.slot(serial)]:
+                if 0 < pending.unsettled[pending.slot(serial)] <= doubling + 1:
                     if (counters.calls - pending.bid(serial).call) >> doubling == 0:
                         break
                     self.reconcile(serial)

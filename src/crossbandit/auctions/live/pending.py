@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
-from crossbandit.auctions.arrays import Floats, Mask
+from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.features.keys import MOST_KEYS, Keys
 from crossbandit.auctions.live.records import Records, read_ring, write_ring
 
@@ -44,7 +44,9 @@ class PendingBids(NamedTuple):
     most_capacity: int
     counters: Records  # one record: see `pending_bids`
     bids: Records  # the capacity, rounded up to a power of two
-    unsettled: Mask  # for each of them, whether time alone can still change how it is booked or learned
+    # For each of them, 0 if time alone can no longer change how it is booked or learned. Otherwise 1 more than the
+    # first doubling of its age at which to review it.
+    unsettled: NDArray[np.uint8]
     notes: Floats  # the policy's, for each
     keys: Keys  # a ring of their features
     booked: NDArray[np.uint8]  # a bit for each bid, which outlasts its record
@@ -69,7 +71,7 @@ class PendingBids(NamedTuple):
             return True
         return keys > 0 and self.keys_held() + keys > len(self.keys)
 
-    def add(self, keys: Keys, note: Floats) -> int:
+    def add(self, keys: Keys, note: Floats, first_review: int) -> int:
         """Hold one more bid, of which nothing has been heard. Returns its serial."""
         counters = self.counters[0]
         serial = int(counters.issued)
@@ -86,6 +88,7 @@ class PendingBids(NamedTuple):
         counters.issued += 1
         self.mark_booked(serial, False)
         self.mark_unsettled(serial, True)
+        self.unsettled[self.slot(serial)] += first_review
         return serial
 
     def load_keys(self, bid: Any, keys: Keys) -> int:
@@ -94,7 +97,7 @@ class PendingBids(NamedTuple):
         return int(bid.key_count)
 
     def mark_unsettled(self, serial: int, unsettled: bool) -> None:
-        self.counters[0].unsettled += int(unsettled) - int(self.unsettled[self.slot(serial)])
+        self.counters[0].unsettled += int(unsettled) - int(self.unsettled[self.slot(serial)] > 0)
         self.unsettled[self.slot(serial)] = unsettled
 
     def mark_booked(self, serial: int, booked: bool) -> bool:
@@ -159,7 +162,7 @@ def pending_bids(capacity: int | None, note_width: int) -> PendingBids:
         capacity or MOST_GROWTH * USUAL_CAPACITY,
         counters,
         np.zeros(slots, BID),
-        np.zeros(slots, np.bool_),
+        np.zeros(slots, np.uint8),
         np.zeros((slots, note_width)),
         np.zeros(min(slots * _power_of_two(MOST_KEYS), _FIRST_KEYS), np.int64),
         np.zeros(max(slots * _BOOKED_SPAN // 8, 1024), np.uint8),

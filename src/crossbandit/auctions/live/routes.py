@@ -12,7 +12,8 @@ from crossbandit.errors import InputError
 
 MOST_EXCHANGES = 1000
 _LONGEST_NAME = 200
-_AUCTION_SHIFT, _CAMPAIGN_SHIFT = 10, 12
+CEILING = 1 << 12  # added to the sum when a request's limit is a ceiling
+_AUCTION_SHIFT, _CAMPAIGN_SHIFT = 10, 13
 
 
 class Route(NamedTuple):
@@ -25,7 +26,7 @@ class Route(NamedTuple):
 
 @_jit.inline
 def route_of(code: int) -> Route:
-    return Route(code % 2**_AUCTION_SHIFT, code >> _CAMPAIGN_SHIFT, code % 2**_CAMPAIGN_SHIFT >> _AUCTION_SHIFT)
+    return Route(code % 2**_AUCTION_SHIFT, code >> _CAMPAIGN_SHIFT, code % CEILING >> _AUCTION_SHIFT)
 
 
 def checked_name(kind: str, name: Any) -> str:
