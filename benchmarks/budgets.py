@@ -31,7 +31,7 @@ FEEDBACK = {
 }
 PARTS = (0.5, 0.25, 0.1)
 EXPIRE_AFTER = 5000
-GRID = list(itertools.product((100, 400), (0.0, 0.05, 0.15), (0.02, 0.05, 0.15), (0.0, 0.05)))
+GRID = list(itertools.product((100, 400), (0.0, 0.1), (0.03, 0.1, 0.3), (0.0, 0.05)))
 BEST_PID = (100, 0.05, 0.05, 0.0)  # the updates in a period, and the three gains: see --search
 
 
@@ -76,7 +76,9 @@ def _play(engine, values, prices, minimums, delay, losses, keys, ids, bids):
 class Log:
     def __init__(self, path, tick):
         batches, self.tick = list(PriceLog(path, tick_of(tick))), tick
-        self.values, self.prices = (np.concatenate([getattr(b, name) for b in batches]) for name in ("values", "prices"))
+        self.values, self.prices = (
+            np.concatenate([getattr(b, name) for b in batches]) for name in ("values", "prices")
+        )
         policy = Hindsight(batches, Rules(), tick_of(tick))
         bids = (np.concatenate([policy.bids(batch, m) for batch in batches]) for m in np.linspace(0.02, 1, 99))
         self.spends, self.surpluses = np.transpose(sorted(map(self.score, bids)))  # for each fixed multiplier
@@ -124,7 +126,9 @@ def main():
     rows = []
     for feedback, part in cases:
         ours, pid = (figures(logs, feedback, part, options.seeds, pid) for pid in (None, BEST_PID))
-        rows.append([feedback, f"{part:.0%}", f"{ours[0].mean():.1f}", cell(ours[1]), f"{pid[0].mean():.1f}", cell(pid[1])])
+        rows.append(
+            [feedback, f"{part:.0%}", f"{ours[0].mean():.1f}", cell(ours[1]), f"{pid[0].mean():.1f}", cell(pid[1])]
+        )
     print_table(["Feedback", "Budget", "% spent", "% of best fixed multiplier", "PID: % spent", "PID: % of best"], rows)
 
 

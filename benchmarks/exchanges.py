@@ -190,9 +190,7 @@ def high_rate(seed, scale):
     return {"surplus, % of that with losses reported": percent(*earned[::-1]), "pushed out": own.stats().pushed_out}
 
 
-CASES = {
-    case.__name__: case for case in (bills_only, mediation, silent_budget, two_exchanges, daily_cycle, high_rate)
-}
+CASES = {case.__name__: case for case in (bills_only, mediation, silent_budget, two_exchanges, daily_cycle, high_rate)}
 
 
 def main():

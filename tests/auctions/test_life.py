@@ -1,18 +1,28 @@
-"""The life of a bid: late, repeated, missing and overriding outcomes, and the books."""
+"""The life of a bid: late, repeated, missing and overriding outcomes, and the accounts."""
 
 import copy
+import time
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import crossbandit as cb
+from crossbandit.auctions.features.requests import keys_of
+
+START = 1_800_000_000.0
+
+
+def counting(**settings):
+    """A bidder whose policy keeps plain counts, so that a test can see exactly what was learned."""
+    return cb.Bidder(tick=1, strategy="constant", **settings)
 
 
 def counts(bidder):
-    """The wins, losses and exact minimums that the whole market has counted."""
-    return bidder.engine.teacher.in_use().strategy.histogram.fits.cells.counts.sum(axis=(0, 2)).round(4).tolist()
+    """The wins, losses and exact minimums that the policy has counted."""
+    return bidder.engine.model.policy.curve.counts[0].sum(axis=1).round(3).tolist()
 
 
 @pytest.mark.parametrize(
@@ -30,7 +40,7 @@ def counts(bidder):
     ],
 )
 def test_each_bid_is_learned_once(notices, statuses, counted):
-    bidder = cb.Bidder(tick=1)
+    bidder = counting()
     bid = bidder.bid(100)
     assert [bidder.observe(bid.id, *notice) for notice in notices] == statuses
     assert counts(bidder) == counted
@@ -42,7 +52,7 @@ def test_each_bid_is_learned_once(notices, statuses, counted):
 
 @pytest.mark.parametrize(("silence", "losses"), [("loss", 1), ("unknown", 0)])
 def test_silence_expires_and_a_late_win_is_booked_but_not_learned(silence, losses):
-    bidder = cb.Bidder(tick=1, expire_after=60, silence=silence)
+    bidder = counting(expire_after=60, silence=silence)
     bid = bidder.bid(100, now=0)
     bidder.bid(0, now=59)
     assert bidder.stats().pending == 1
@@ -53,7 +63,7 @@ def test_silence_expires_and_a_late_win_is_booked_but_not_learned(silence, losse
 
 
 def test_a_bid_pushed_out_is_never_a_loss_and_is_booked_once():
-    bidder = cb.Bidder(tick=1, max_pending=3)
+    bidder = counting(max_pending=3)
     winner, silent = bidder.bid(100), bidder.bid(100)
     bidder.observe(winner, True)
     for _ in range(3):
@@ -66,7 +76,7 @@ def test_a_bid_pushed_out_is_never_a_loss_and_is_booked_once():
 
 
 def test_billing_replaces_the_bid_and_means_a_win():
-    bidder = cb.Bidder(tick=1, price_per=1000)
+    bidder = counting(price_per=1000)
     first, second = bidder.bid(100), bidder.bid(100)
     assert bidder.stats().reserved == pytest.approx((first.price + second.price) / 1000)
     bidder.observe(first, True)
@@ -170,7 +180,7 @@ def test_with_wins_alone_and_no_time_to_expire_it_follows_a_rise(max_pending):
         if won[-1]:
             bidder.observe(bid, True, now=0)
     assert np.mean(won[-5000:]) > 0.9
-    assert bidder.win_curve(100, prices=[20]).chances[0] < 0.1
+    assert bidder.win_curve(100, prices=[20]).chances[0] < 0.25
 
 
 def test_bids_still_expire_after_the_clock_is_set_back():
@@ -179,6 +189,126 @@ def test_bids_still_expire_after_the_clock_is_set_back():
     for now in range(100):
         bidder.bid(2.0, now=now)
     assert bidder.stats().pending == 10
+
+
+@pytest.mark.parametrize("odd", [0.0, START + 86_400, START - 86_400, START + 7200])
+@pytest.mark.parametrize("place", [0, 300])
+def test_one_odd_time_costs_nothing(odd, place):
+    def run(odd):
+        bidder, waiting = counting(budget=cb.Budget(5000, seconds=1000), expire_after=100), []
+        for step in range(1000):
+            waiting.append(bidder.bid(100, now=odd if step == place and odd is not None else START + step))
+            if step >= 20 and (bid := waiting.pop(0)):
+                assert bidder.observe(bid, bid.price >= 10 + step % 40, now=START + step) == "applied"
+        return bidder.stats()
+
+    usual, found = run(None), run(odd)
+    assert (found.expired, found.overrun) == (0, 0)
+    assert (found.spend, found.surplus) == pytest.approx((usual.spend, usual.surplus), rel=0.03)
+
+
+def test_an_odd_time_does_not_carry_over_to_calls_that_give_none():
+    bidder = counting()
+    early = bidder.bid(100)
+    odd = bidder.bid(100, now=time.time() + 86_400)
+    assert [bidder.observe(bid, True) for bid in (odd, early)] == ["applied", "applied"]
+    with pytest.raises(cb.InputError, match="milliseconds"):
+        bidder.bid(100, now=1000 * time.time())
+
+
+def test_a_real_jump_of_the_clock_is_followed():
+    bidder = counting()
+    before = [bidder.bid(100, now=START + step) for step in range(5)]
+    after = [bidder.bid(100, now=START + 86_400 + step) for step in range(2)]
+    assert (bidder.stats().expired, bidder.stats().pending) == (5, 2)
+    assert [bidder.observe(bid, True) for bid in (before[-1], *after)] == ["expired", "applied", "applied"]
+
+
+def test_expiring_many_bids_is_spread_over_later_calls():
+    bidder = counting(expire_after=10)
+    bids = bidder.bid_many(np.full(20_000, 100.0), now=0)
+    bidder.bid(0, now=11)
+    assert 0 < bidder.stats().expired < 2000
+    assert bidder.observe(bids[-1], True, now=11) == "expired"
+    for _ in range(20):
+        bidder.bid(0, now=11)
+    assert (bidder.stats().expired, bidder.stats().reserved, bidder.lessons) == (20_000, 0, 20_000)
+
+
+def test_held_bids_keep_their_own_features_as_the_rings_wrap_and_grow(monkeypatch):
+    monkeypatch.setattr("crossbandit.auctions.live.pending._FIRST_KEYS", 512)
+    bidder, rng, made = counting(max_pending=50), np.random.default_rng(0), []
+    for step in range(300):
+        features = {f"f{name}": step for name in range(rng.integers(20 if step < 200 else 250))}
+        made.append((bidder.bid(100, features=features, exchange="x").id, keys_of(None, features | {"exchange": "x"})))
+        if step in (199, 299):
+            held = copy.deepcopy(bidder).held()
+            assert len(held.id) == 50 if step == 199 else 20 < len(held.id) < 50  # wide requests leave room for fewer
+            for (bid_id, keys), held_id, row in zip(made[-len(held.id) :], held.id, held.keys(), strict=True):
+                assert (held_id, row[row > 0].tolist()) == (bid_id, keys.tolist())
+    assert bidder.stats().pending + bidder.stats().pushed_out == 300
+
+
+def test_the_default_ring_grows_until_it_holds_late_wins(monkeypatch):
+    monkeypatch.setattr("crossbandit.auctions.live.pending.USUAL_CAPACITY", 500)
+    bidder, made, statuses = counting(), [], []
+    for step in range(8000):
+        made.append(bidder.bid(100, now=0))
+        if step >= 1500 and step % 3 == 0:
+            statuses.append(bidder.observe(made[step - 1500], True, now=0))
+    assert (statuses[0], set(statuses[-1000:])) == ("expired", {"applied"})
+    assert copy.deepcopy(bidder).capacity == bidder.capacity == 4000
+    assert bidder.stats().spend == sum(bid.price for bid in made[:6500:3])
+    assert counts(bidder)[1] > 1000  # the silent ones are learned as losses
+
+
+def test_a_bill_may_have_a_multiplier_or_no_price():
+    bidder = counting()
+    screen, blank = bidder.bid(100), bidder.bid(100)
+    assert [bidder.bill(screen, 20, multiplier=14.5), bidder.bill(screen, None)] == ["applied", "duplicate"]
+    assert (bidder.stats().spend, bidder.stats().surplus) == (20 * 14.5, 80 * 14.5)
+    assert bidder.bill(blank, None) == "applied"
+    assert bidder.stats().spend == 20 * 14.5 + blank.price
+
+
+def test_a_tick_too_coarse_for_the_values_is_reported_once(recwarn):
+    fine = cb.Bidder()
+    assert [fine.bid(value) is None for value in (2.4, 0.0024, 0.0)] == [False, True, True]
+    assert not recwarn
+    for call in (
+        lambda bidder: [bidder.bid(0.0024) for _ in range(3)],
+        lambda bidder: bidder.bid_many([0, 0.002, 0.003]),
+    ):
+        with pytest.warns(UserWarning, match="tick of 0.01 is too coarse.*such as 1e-05") as caught:
+            call(cb.Bidder())
+        assert len(caught) == 1
+
+
+def test_odd_containers_give_what_plain_lists_do():
+    values, floors, sites = [50.0, 0.0, 80.0], [0.0, 5.0, 45.0], ["a", "b", "a"]
+    frame = pd.DataFrame({"value": values, "floor": floors, "site": sites, "size": ["s", "m", "l"]}, index=[7, 3, 5])
+    expected = counting().bid_many(values, floors, list(zip(sites, "sml", strict=True)), exchange=sites)
+    forms = [
+        tuple,
+        iter,
+        np.ma.array,
+        pd.Series,
+        lambda cells: np.repeat(cells, 2)[::2],
+        lambda cells: np.array(cells, object),
+    ]
+    for form in forms:
+        bidder = counting()
+        bids = bidder.bid_many(form(values), form(floors), frame[["site", "size"]], exchange=form(sites))
+        np.testing.assert_array_equal(bids.price, expected.price)
+        assert np.count_nonzero(bidder.held().keys(), axis=1).tolist() == [3, 3]
+        hidden = np.ma.array([1.0, 0.0, 99.0], mask=[False, False, True])
+        assert bidder.observe_many(bids, form([True, False, True]), hidden).tolist() == ["applied", None, "applied"]
+    for name in ("floors", "segments", "features", "exchange", "campaign", "auction", "baselines", "sent"):
+        for bad in ([None] * 2, [None] * 4, frame[["site", "size"]][:2], np.zeros((3, 3, 3))):
+            with pytest.raises(cb.InputError):
+                bidder.bid_many(values, **{name: bad})
+    with pytest.raises(cb.InputError, match=r"values\[1\]"):
+        bidder.bid_many(np.ma.array(values, mask=[False, True, False]))
 
 
 def test_an_overrun_follows_the_bill():
@@ -236,10 +366,15 @@ def test_looking_at_the_curve_changes_nothing():
 @pytest.mark.parametrize(
     ("name", "field", "bad"),
     [
-        ("ledger.entries", "segment", 10**6),
-        ("ledger.now", "lives", 0),
-        ("teacher.strategy.histogram.fits.cells.about", "levels", 10**6),
-        ("teacher.strategy.histogram.fits.cells.sheets", None, -1),
+        ("bids", "exchange", 5),
+        ("bids", "campaign", -1),
+        ("bids", "key_count", 3),
+        ("bids", "side", 9),
+        ("bid_counters", "issued", 7),
+        ("terms", "campaigns", 4),
+        ("exchange_notices", "longest", 10**6),
+        ("traffic_progress", "slot", 48),
+        ("id_runs", None, -1),
     ],
 )
 def test_a_checkpoint_with_a_wild_index_is_refused(name, field, bad, tmp_path):

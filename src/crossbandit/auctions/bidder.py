@@ -244,8 +244,8 @@ class Bidder(BidderCore):
             engine = self.make_room(count, keys.shape[1])
             self.calls.bid_many(values, limits, keys, codes, baselines, sent, now, time(), bids.id, bids.price)
             self.lock.admit(engine.generation)
-        if not self._warned_of_tick and count and 0 < values[0] < self.tick:
-            self._warn_of_tick(values[0])
+        if engine.accounts.totals["under_tick"][0] and len(small := values[(values > 0) & (values < self.tick)]):
+            self._warn_of_tick(small[0])
         return bids
 
     def observe_many(

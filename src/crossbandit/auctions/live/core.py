@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -13,13 +14,13 @@ from crossbandit.auctions.arrays import Mask, Whole
 from crossbandit.auctions.features.requests import keys_of
 from crossbandit.auctions.lineage import Lineage
 from crossbandit.auctions.live import migration, saving
-from crossbandit.auctions.live.accounts import CURRENT
+from crossbandit.auctions.live.accounts import CURRENT, Accounts
 from crossbandit.auctions.live.calls import Calls
 from crossbandit.auctions.live.engine import BUSY, Engine, engine
 from crossbandit.auctions.live.holdout import is_held_out
 from crossbandit.auctions.live.ids import LARGEST_BASE, MOST_CAMPAIGNS
-from crossbandit.auctions.live.lock import Lock, watch_forks
-from crossbandit.auctions.live.pacing import Budget
+from crossbandit.auctions.live.lock import Lock, uninterrupted, watch_forks
+from crossbandit.auctions.live.pacing import Budget, Pacer
 from crossbandit.auctions.live.routes import MOST_EXCHANGES, Routes, checked_name
 from crossbandit.auctions.live.stats import ExchangeStats, HeldBids, Stats, account_stats, exchange_stats, held_bids
 from crossbandit.auctions.policies import migration as policy_migration
@@ -121,15 +122,18 @@ class BidderCore(checkpoint.Saveable):
         if checked["holdout"] != engine.terms[0].holdout:
             engine.accounts.restart_comparison()
             checked["first_compared"] = engine.pending.counters[0].issued
-        engine.terms[list(checked)] = tuple(checked.values())
-        self.settings = _plain(settings)
+        change = partial(engine.terms.__setitem__, list(checked), tuple(checked.values()))
+        uninterrupted(change, partial(setattr, self, "settings", _plain(settings)))
 
     def _begin_budget(self, account: int, budget: Budget | None) -> None:
+        row, accounts, pacer = slice(account, account + 1), self.engine.accounts, self.engine.pacer
+        periods, own = accounts.periods[row].copy(), Pacer(*(table[row].copy() for table in pacer))
         if budget and account < len(self._budgets) and budget.continues(self._budgets[account]):
-            self.engine.accounts.periods["amount"][account, CURRENT] = budget.amount
+            periods["amount"][0, CURRENT] = budget.amount
         else:
-            self.engine.pacer.begin(account, budget, self.engine.accounts)
-        self._budgets[account : account + 1] = [budget]
+            own.begin(0, budget, Accounts(accounts.totals[row], periods, accounts.sides[row]))
+        changes = zip((accounts.periods, *pacer, self._budgets), (periods, *own, [budget]), strict=True)
+        uninterrupted(*(partial(table.__setitem__, row, new) for table, new in changes))
 
     def _add_campaign(self, name: str, budget: Budget | None) -> None:
         engine, account = self.engine, len(self._routes.campaigns)
@@ -138,8 +142,8 @@ class BidderCore(checkpoint.Saveable):
         if account == len(engine.accounts.totals):
             self._replace(accounts=engine.accounts.with_rows(4 * account), pacer=engine.pacer.with_rows(4 * account))
         self._begin_budget(account, budget)
-        engine.terms["campaigns"] = account
-        self._routes.add_campaign(str(name))  # last, so that no bid can find the campaign without its budget
+        # Last, so that no bid can find the campaign without its budget.
+        uninterrupted(partial(engine.terms.__setitem__, "campaigns", account), self._routes.adding_campaign(str(name)))
 
     def _replace(self, **parts: Any) -> None:
         self.calls = Calls(self.engine.replaced(**parts))
@@ -225,8 +229,8 @@ class BidderCore(checkpoint.Saveable):
 
         def swap() -> None:
             with self.lock:
-                self._replace(model=self.engine.model._replace(policy=policy, lessons=lessons))
-                self.lineage, self.exchange_column = lineage, model.exchange_column
+                calls = Calls(self.engine.replaced(model=self.engine.model._replace(policy=policy, lessons=lessons)))
+                self.calls, self.lineage, self.exchange_column = calls, lineage, model.exchange_column
                 self.segment_columns, self.feature_columns = model.segment_columns, model.feature_columns
                 for name, row in zip(names, habits, strict=True):
                     if name in self._routes.exchanges or len(self.exchanges) < MOST_EXCHANGES:

@@ -119,6 +119,10 @@ class Exchanges(NamedTuple):
     def silent(self, exchange: int) -> bool:
         return is_silent(self.habits[exchange].unreported, self.habits[exchange].reported)
 
+    def reports_only_wins(self, exchange: int) -> bool:
+        """An earlier sign of silence, since it needs no bid to be overdue."""
+        return bool(not self.habits[exchange].reported and self.notices[exchange, WINS].received > _PRIOR_LOSSES)
+
     def silent_share(self, exchange: int) -> float:
         habits = self.habits[exchange]
         return float((habits.unreported + 1) / (habits.unreported + habits.reported + 1))

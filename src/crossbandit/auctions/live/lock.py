@@ -38,6 +38,11 @@ class Lock:
         self.admitted[0] = generation
 
 
+def uninterrupted(*steps: Callable[[], Any]) -> None:
+    """Take all of the steps or none. Each must run no Python code, as a `partial` of a built-in function does not."""
+    list(map(operator.call, steps))
+
+
 class Forkable(Protocol):
     lock: Lock
 

@@ -172,7 +172,8 @@ class OutcomeRules(NamedTuple):
             self.reserve(serial, bid, IN_FULL if in_full else LIKELY, self.likelihood(bid, kind, in_full, proven_age))
 
         # Where losses are only presumed, prompt wins would bias the model. So all outcomes wait for the same age.
-        due = lapsed or not silent or given_up or exchanges.is_overdue(exchange, kind, max(age, 1), seconds, LATE_SHARE)
+        waits = silent or (presuming and exchanges.reports_only_wins(exchange))
+        due = lapsed or not waits or given_up or exchanges.is_overdue(exchange, kind, max(age, 1), seconds, LATE_SHARE)
         result = WON if won else LOST if bid.heard == LOST else NOTHING
         mediated = kind == BILLS and exchanges.mediated(exchange)
         if unheard or (unconfirmed and mediated):

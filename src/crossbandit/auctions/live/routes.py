@@ -1,6 +1,7 @@
 """Exchanges, campaigns and auction formats by name. A request's three numbers travel as one, which is their sum."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,8 +47,8 @@ class Routes:
         self.auctions: dict[str | None, int] = {name: formats.NAMES.index(name) << _AUCTION_SHIFT for name in names}
         self.usual = self.auctions[None] = self.auctions[auction]
 
-    def add_campaign(self, name: str) -> None:
-        self.campaigns[name] = len(self.campaigns) << _CAMPAIGN_SHIFT
+    def adding_campaign(self, name: str) -> Callable[[], None]:
+        return partial(self.campaigns.__setitem__, name, len(self.campaigns) << _CAMPAIGN_SHIFT)
 
     def campaign_number(self, name: Any) -> int:
         return self.campaign(name) >> _CAMPAIGN_SHIFT
