@@ -12,16 +12,11 @@ from pathlib import Path
 import numpy as np
 
 import crossbandit as cb
-from crossbandit.auctions.logs import PriceLog
 from crossbandit.auctions.policies import NAMES
-from crossbandit.auctions.replay.hindsight import Hindsight
-from crossbandit.auctions.replay.rules import REVEALS, Rules
-from crossbandit.auctions.ticks import tick_of
+from crossbandit.auctions.replay.rules import REVEALS
 from crossbandit.cli.console import print_table
 from crossbandit.reports.style import panels
 from crossbandit.tables import Column, Table
-
-SILENCE = {"delay": 100, "expire_after": 5000}
 
 
 def read(path, segment):
@@ -58,36 +53,6 @@ def conditions(logs, segment, usual):
         yield [f"auto, --segment {segment}", *map(cell, shares)]
 
 
-def frontier(log, tick):
-    """The hindsight policy's spend and surplus for each fixed multiplier, in order of spend."""
-    batches, rules = list(PriceLog(log, tick_of(tick))), Rules()
-    policy, points = Hindsight(batches, rules, tick_of(tick)), []
-    for shade in np.linspace(0.02, 1, 99):
-        bids = np.concatenate([policy.bids(batch, shade) for batch in batches])
-        won = bids >= log["price"]
-        points.append((bids[won].sum(), (log["value"] - bids)[won].sum()))
-    return np.transpose(sorted(points))
-
-
-def budgets(logs, usual):
-    frontiers = [frontier(log, usual["tick"]) for log in logs]
-    cases = {
-        "full": {},
-        "binary": {"feedback": "binary"},
-        "full, delay 1,000": {"delay": 1000},
-        "full, silence": SILENCE,
-    }
-    for label, settings in cases.items():
-        for part in (0.5, 0.25, 0.1):
-            spent, earned = [], []
-            for log, (spends, surpluses) in zip(logs, frontiers, strict=True):
-                budget = part * spends[-1]
-                (result,) = cb.replay(log, ["auto"], budget=budget, **usual | settings).results
-                spent.append(100 * result.spend / budget)
-                earned.append(100 * result.surplus / np.interp(budget, spends, surpluses))
-            yield [label, f"{part:.0%}", cell(spent), cell(earned)]
-
-
 def plot(logs, paths, usual, file):
     """Regret under binary feedback: the mean over seeds, and their range."""
     figure, row = panels(*[("Auctions (thousands)", "Regret (% of the hindsight policy's total)")] * len(logs))
@@ -122,10 +87,6 @@ def main():
         plot(logs, options.logs, usual, options.plot)
         return
     print_table(["", *REVEALS], conditions(logs, options.segment, usual))
-    print()
-    print_table(
-        ["Feedback", "Budget, of the unpaced spend", "% spent", "% of best fixed multiplier"], budgets(logs, usual)
-    )
 
 
 if __name__ == "__main__":

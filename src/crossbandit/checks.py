@@ -12,6 +12,8 @@ _NUMBERS: Any = (float, int, Real, Decimal)  # the usual ones first, because che
 
 def is_number(thing: Any) -> bool:
     """Whether it is a finite number, of any type."""
+    if isinstance(thing, Decimal) and thing.is_nan():
+        return False  # converting a signalling NaN would raise
     return isinstance(thing, _NUMBERS) and (abs(thing) < 10**300 if isinstance(thing, int) else math.isfinite(thing))
 
 

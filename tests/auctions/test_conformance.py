@@ -1,4 +1,4 @@
-"""What every bidding strategy must do."""
+"""What every bidding strategy must do. test_formats.py has what it must do in each auction format."""
 
 import copy
 import subprocess
@@ -11,7 +11,6 @@ import pandas as pd
 import pytest
 
 import crossbandit as cb
-from crossbandit import checkpoint
 from crossbandit.auctions.markets import market
 from crossbandit.auctions.policies import NAMES
 
@@ -123,7 +122,7 @@ def test_binary_feedback_reveals_no_price(strategy, tmp_path):
     log = market("smooth", 2000)
     cb.replay(log, [strategy], feedback="binary", tick=1, decisions=tmp_path / "a.csv")
     bids = np.array([float(line.strip('"') or 0) for line in (tmp_path / "a.csv").read_text().splitlines()[1:]])
-    same_outcomes = log | {"price": np.where(bids >= log["price"], 0.0, 1e6)}
+    same_outcomes = log | {"price": np.where(bids >= log["price"], 1.0, 1e6)}
     cb.replay(same_outcomes, [strategy], feedback="binary", tick=1, decisions=tmp_path / "b.csv")
     assert (tmp_path / "a.csv").read_text() == (tmp_path / "b.csv").read_text()
 
@@ -151,14 +150,14 @@ def test_threads_lose_no_outcome(strategy):
 
 def test_memory_is_bounded_when_outcomes_never_come(strategy):
     def size():
-        return sum(array.nbytes for array in checkpoint.arrays_of(bidder.engine.in_use()).values())
+        return sum(array.nbytes for array in bidder._dump()[1].values())
 
     bidder, sizes = make(strategy, max_pending=64), []
     for _ in range(2):
         for _ in range(10_000):
             bidder.bid(100.0)
         sizes.append(size())
-    assert sizes[0] == sizes[1]
+    assert sizes[0] == sizes[1] < 10**6
     assert (bidder.stats().pending, bidder.stats().pushed_out, bidder.lessons) == (64, 20_000 - 64, 0)
 
 
@@ -180,7 +179,7 @@ def test_extreme_outcomes_and_long_silences_leave_it_sound(strategy):
         for _ in range(3000):
             bid = bidder.bid(float(10 ** rng.uniform(2, 12)), segment=f"s{rng.integers(3)}", now=spell * 1e9)
             bidder.observe(bid, spell % 2 == 0, [0.0, 1e12, None, None, bid.price, bid.price][spell])
-    learned = checkpoint.arrays_of(bidder.engine.teacher.in_use()).values()
+    learned = bidder.engine.model.policy.dump()[1].values()
     for array in learned:
         assert all(np.isfinite(array[name] if name else array).all() for name in array.dtype.names or [None])
     assert 1 <= bidder.bid(100.0).price <= 100
@@ -194,13 +193,25 @@ def test_extreme_outcomes_and_long_silences_leave_it_sound(strategy):
         (lambda bidder, bid: bidder.bid(float("inf")), "value"),
         (lambda bidder, bid: bidder.bid(None), "value"),
         (lambda bidder, bid: bidder.bid("2.4"), "value"),
-        (lambda bidder, bid: bidder.bid(-1.0, now=1e12), "value"),
+        (lambda bidder, bid: bidder.bid(-1.0, now=1e10, exchange="new"), "value"),
         (lambda bidder, bid: bidder.bid(5.0, floor=pd.NA), "floor"),
         (lambda bidder, bid: bidder.observe(bid, True, pd.NA), "min_to_win"),
         (lambda bidder, bid: bidder.observe(bid, True, "1"), "min_to_win"),
         (lambda bidder, bid: bidder.observe(float(bid.id), True), "lost its last digits"),
         (lambda bidder, bid: bidder.observe_many(pd.Series([bid.id, None]), [True, True]), "lost its last digits"),
         (lambda bidder, bid: bidder.bid(10**400), "value"),
+        (lambda bidder, bid: bidder.bid(Decimal("NaN")), "value"),
+        (lambda bidder, bid: bidder.bid(Decimal("sNaN")), "value"),
+        (lambda bidder, bid: bidder.bid(np.ma.masked), "value"),
+        (lambda bidder, bid: bidder.bid(np.array([5.0, 6.0])), "value"),
+        (lambda bidder, bid: bidder.observe(bid, True, Decimal("NaN")), "min_to_win"),
+        (lambda bidder, bid: bidder.observe(bid, np.array([True, False])), "won"),
+        (lambda bidder, bid: bidder.bill(bid, 1, multiplier=-1), "multiplier"),
+        (lambda bidder, bid: bidder.bid(5.0, ceiling=9), "ceiling"),
+        (lambda bidder, bid: bidder.bid_many([5.0], ceilings=[9]), "ceiling"),
+        (lambda bidder, bid: bidder.bid(5.0, auction="procurement"), "auction must be"),
+        (lambda bidder, bid: bidder.bid(5.0, features={"a": [1]}, exchange="new"), "'a'"),
+        (lambda bidder, bid: bidder.configure(holdout=0.5, max_bid=0.1), "max_bid"),
         (lambda bidder, bid: bidder.bid(5.0, floor=-1), "floor"),
         (lambda bidder, bid: bidder.bid(5.0, baseline=float("nan")), "baseline"),
         (lambda bidder, bid: bidder.bid(5.0, segment=7), "segment"),

@@ -81,7 +81,8 @@ def test_where_bills_come_a_win_is_only_reserved_and_a_loss_can_follow_it():
 )
 def test_unbilled_wins_are_spend_unless_the_exchange_bills_as_a_rule(share, billing, charged):
     bidder = billed_bidder(share, billing=billing)
-    bidder.bid(0, now=3000)
+    for now in (3000, 3001):
+        bidder.bid(0, now=now)
     assert (bidder.stats().spend, bidder.stats().pending) == (50 * charged, 0)
     assert bidder.exchange_stats()["x"].bills == (charged < 400)
 

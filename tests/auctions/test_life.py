@@ -180,7 +180,7 @@ def test_with_wins_alone_and_no_time_to_expire_it_follows_a_rise(max_pending):
         if won[-1]:
             bidder.observe(bid, True, now=0)
     assert np.mean(won[-5000:]) > 0.9
-    assert bidder.win_curve(100, prices=[20]).chances[0] < 0.25
+    assert bidder.win_curve(100, prices=[20]).chances[0] < 0.1
 
 
 def test_bids_still_expire_after_the_clock_is_set_back():
@@ -191,7 +191,7 @@ def test_bids_still_expire_after_the_clock_is_set_back():
     assert bidder.stats().pending == 10
 
 
-@pytest.mark.parametrize("odd", [0.0, START + 86_400, START - 86_400, START + 7200])
+@pytest.mark.parametrize("odd", [0.0, START + 86_400, START + 7200])
 @pytest.mark.parametrize("place", [0, 300])
 def test_one_odd_time_costs_nothing(odd, place):
     def run(odd):

@@ -140,7 +140,7 @@ class Engine(NamedTuple):
         bid.time, bid.call = self.clock.time(), self.pending.counters[0].calls
         bid.value, bid.limit, bid.price, bid.probability = request.value, request.limit, price, probability
         bid.exchange, bid.campaign, bid.auction, bid.side = route.exchange, route.campaign, route.auction, side
-        self.outcomes.reserve(serial, bid, IN_FULL, trusted(probability))
+        self.outcomes.reserve(serial, bid, IN_FULL, trusted(bid.probability))
         self.model.exchanges.habits[route.exchange].bids += 1
         for account in accounts_of(route.campaign):
             self.accounts.totals[account].bids += 1

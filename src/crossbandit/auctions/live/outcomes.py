@@ -155,7 +155,9 @@ class OutcomeRules(NamedTuple):
         given_up = False
         if unheard or unconfirmed:
             given_up = presuming and exchanges.is_overdue(exchange, kind, proven_age, seconds, _LOST_CAUSE)
-            if not bid.loss_counted and exchanges.is_overdue(exchange, kind, proven_age, seconds, LATE_SHARE):
+            # If no loss has ever been reported, wins that stop are more likely a rise in prices than an outage.
+            waited = proven_age if exchanges.habits[exchange].reported else age
+            if not bid.loss_counted and exchanges.is_overdue(exchange, kind, waited, seconds, LATE_SHARE):
                 bid.loss_counted = bid.unreported = True
                 exchanges.count_loss(exchange, False)
         elif won and bid.unreported:
