@@ -13,9 +13,14 @@ def figures(capsys):
     return run
 
 
-def test_stocking_gets_most_of_the_way_to_the_best_level(figures):
-    ours, best, blind = figures("stocking.py")
-    assert ours - blind > 0.6 * (best - blind)
+def test_stocking_beats_the_best_single_stock(figures):
+    ours, single, clairvoyant = figures("stocking.py")
+    assert single < ours < clairvoyant
+
+
+def test_posted_prices_beat_the_best_single_markup(figures):
+    ours, markup = figures("posted_price.py")
+    assert ours > 1.1 * markup
 
 
 def test_sleeping_arms_come_close_to_the_best_free_courier(figures):

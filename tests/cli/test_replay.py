@@ -1,8 +1,11 @@
 import json
 import sys
 
+import numpy as np
 import pytest
 
+import crossbandit as cb
+from crossbandit.auctions.markets import market
 from crossbandit.cli import main
 
 LOG = "value,price,bid\n10,4,5\n10,6,5\n0.5,1,\n20,3,9\n"
@@ -48,7 +51,7 @@ def test_the_sample_with_a_report(run, tmp_path):
         "epoch",
     ]
     page = (tmp_path / "page.html").read_text()
-    assert page.count("data:image/png") == 4
+    assert page.count("data:image/png") == 6
     assert "http" not in page.replace("base64,", "\n").split("\n")[0]
 
 
@@ -102,3 +105,27 @@ def test_bad_input_is_named_and_nothing_is_lost(run, tmp_path, content, options,
     assert (status, out) == (2, "")
     assert message in err
     assert ((tmp_path / "log.csv").read_text(), (tmp_path / "old.csv").read_text()) == (content, "old")
+
+
+def test_too_coarse_a_tick_is_named():
+    log = {"value": [0.0024, 0.0031, 0.0100], "price": [0.0011, 0.0019, 0.0042]}
+    with pytest.raises(cb.InputError, match=r"tick of 0\.01 is too coarse"):
+        cb.replay(log)
+    assert cb.replay(log, ["constant:0.7"], tick=0.0001).results[0].wins == 3
+
+
+def test_each_format_by_hand():
+    log = {"value": [10, 10, 10], "price": [4, 14, 30], "ceiling": [None, None, 18], "floor": [6, None, None]}
+    second = cb.replay(log, ["auto"], tick=1, auction="second-price")
+    assert (second.results[0].surplus, second.results[0].spend, second.hindsight.surplus) == (4, 6, 4)
+    selling = cb.replay(log, ["constant:0.5"], tick=1, auction="procurement")  # it asks 20, or the ceiling
+    assert (selling.results[0].surplus, selling.results[0].share_of_optimal) == (8, 8 / 12)
+    assert selling.hindsight.surplus == 8  # 14 wins two, and 18 one
+
+
+def test_a_budget_in_seconds_renews_on_the_times_of_the_log():
+    log = market("smooth", 30_000) | {"time": 1.8e9 + np.arange(30_000) * 8.64}
+    daily = cb.Budget(20_000, seconds=86_400, repeat=True)
+    assert 59_000 < cb.replay(log, ["auto"], tick=1, budget=daily).results[0].spend <= 60_000
+    with pytest.raises(cb.InputError, match="--time"):
+        cb.replay(log, ["auto"], tick=1, budget=daily, time="none")

@@ -101,6 +101,7 @@ def replay(
             seed=seed,
             seeds=seeds,
             decisions=decisions,
+            explain=report is not None,
             threads=threads,
             scheduler=scheduler,
             resume=resume,

@@ -3,7 +3,7 @@
 import pathlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.bidder import Bidder
 from crossbandit.auctions.live.pacing import Budget
 from crossbandit.auctions.logs import Auctions, PriceLog, listed
+from crossbandit.auctions.offline.explain import explain_prices
 from crossbandit.auctions.policies import NAMES
 from crossbandit.auctions.replay.decisions import write_decisions
 from crossbandit.auctions.replay.hindsight import Hindsight
@@ -77,6 +78,7 @@ def replay(
     seed: int = 0,
     seeds: int = 1,
     decisions: PathLike | None = None,
+    explain: bool = False,
     threads: int | None = None,
     scheduler: str | None = None,
     resume: PathLike | None = None,
@@ -102,6 +104,7 @@ def replay(
     levels : The levels of bid that "epoch" chooses from.
     seed, seeds : The first seed, and how many to average over.
     decisions : A file for the first strategy's bid in each auction.
+    explain : Whether to add an `explanation`: what each feature is worth, the busiest values' curves, and calibration.
     threads, scheduler, resume, progress : As for `simulate`.
 
     >>> outcome = replay({"value": [10, 10], "price": [4, 6]}, ["constant:0.5"], tick=1)
@@ -169,7 +172,10 @@ def replay(
         progress=lambda done, left: report(total - (left - done) * policy.auctions, total),
     )
     named = [(name, scores[index * seeds : (index + 1) * seeds]) for index, name in enumerate(names)]
-    return compare(named, auctions, policy, rules, tick_of(tick))
+    outcome = compare(named, auctions, policy, rules, tick_of(tick))
+    return (
+        replace(outcome, explanation=explain_prices(prices, auctions)) if explain and policy.auctions > 1 else outcome
+    )
 
 
 def _check_tick(log: Iterable[Auctions], policy: Hindsight, rules: Rules, tick: Tick) -> None:

@@ -8,19 +8,21 @@ from matplotlib.ticker import StrMethodFormatter
 
 from crossbandit.auctions.replay.results import Replay
 from crossbandit.files import PathLike
-from crossbandit.reports import page, replay_tables
+from crossbandit.reports import explanation, page, replay_tables
 from crossbandit.reports.style import COLOURS, panels
 
 _TERMS = (
-    "Share is surplus over that of the hindsight policy, which knows the log's prices in 16 bands of value but nothing "
-    "of time or segments, so a learner can pass 100%. Optimal surplus would need every price in advance. Differences "
-    "are in points, from a paired bootstrap over 64 blocks of the log."
+    "Optimal surplus is what bidding exactly each price would earn, which needs every price in advance. Share is "
+    "surplus over that of the hindsight policy, which knows the log's prices in 16 bands of value but nothing of time "
+    "or features, so a learner can pass 100%. Differences are in points of share, from a paired bootstrap over 64 "
+    "blocks of the log."
 )
 
 
 def write(path: PathLike, replay: Replay, notes: Sequence[str]) -> None:
     sections = [
         page.Section("Results", [*notes, replay_tables.summary(replay), _TERMS], replay_tables.table(replay)),
+        *(explanation.sections(replay.explanation) if replay.explanation else ()),
         page.Section(
             "Regret over time",
             ["What the hindsight policy has earned so far, less what each strategy has."],

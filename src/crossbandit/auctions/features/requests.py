@@ -27,7 +27,7 @@ Path = tuple[str, ...]
 Segment = str | Path | None
 Features = Mapping[str, Any] | None
 
-pack = msgspec.msgpack.Encoder().encode  # of a pair: (segment, features)
+pack = msgspec.msgpack.Encoder(decimal_format="number").encode  # of a pair: (segment, features)
 UNPACKABLE = (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError)
 NO_FEATURES = pack((None, None))
 

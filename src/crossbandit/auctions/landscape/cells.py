@@ -54,14 +54,14 @@ _SQUARINGS = 8  # exp(x) is (1 + y + y² / 2)^256 with y = x / 256: within 0.03%
 
 
 class CellTuning(NamedTuple):
-    narrow_run: float = 0.15  # the spans of the coarse weights on the levels, in logarithms
-    wide_run: float = 0.7
+    narrow_run: float = 0.2  # the spans of the coarse weights on the levels, in logarithms
+    wide_run: float = 0.9
     tail: float = 2.0  # a relative position is ½ (1 + z / √(z² + tail²)), for a price z deviations from the median
     markup: float = 0.2  # a markup's is m / (m + markup), for m = ln(price / floor)
     relative_prior: float = -0.8  # log odds against the levels: of the relative cells, the markups and the floor
     markup_prior: float = -1.0
     floor_prior: float = -1.5
-    emphasis: float = 8.0  # the weight of the term that `emphasise` adds
+    emphasis: float = 7.0  # the weight of the term that `emphasise` adds
     outliers: float = 0.001  # the least prior probability of a relative cell
 
 
@@ -154,6 +154,8 @@ class Cells(NamedTuple):
 
     def cdf(self, price: int) -> float:
         """The probability that the hidden price is `price` or less."""
+        if price < self.placing[0].floor:
+            return 0.0
         level, relative, markup = self.positions(price)
         others = self.cumulative[FIRST_RELATIVE] + self.cumulative[FIRST_MARKUP]
         return min(max(self.before(level) + self.before(relative) + self.before(markup) - others, 0.0), 1.0)
@@ -222,7 +224,8 @@ class Cells(NamedTuple):
         This term has a mean of zero once the win probability is right, so it speeds that up and biases nothing.
         """
         position, probability = self.positions(bid)[0], min(max(self.cdf(bid), _SUREST), 1 - _SUREST)
-        below, above = (1 / probability - 1, -1.0) if won else (-1.0, 1 / (1 - probability) - 1)
+        residual = won - probability
+        below, above = residual / probability, -residual / (1 - probability)
         for cell in range(max(int(position) - _NEXT_LEVELS, 0), min(int(position) + _NEXT_LEVELS, LEVELS)):
             nearness = max(1 - ((cell + 0.5 - position) / _NEXT_LEVELS) ** 2, 0.0) ** 2
             share = min(max(position - cell, 0.0), 1.0)

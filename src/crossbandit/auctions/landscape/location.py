@@ -48,7 +48,7 @@ class LocationTuning(NamedTuple):
     alarm: float = 3.0  # has a squared z-score above this,
     response: float = 1.4e-6  # the further variance for each unit beyond
     short_window: float = 20.0  # the same for a sudden change
-    short_alarm: float = 16.0
+    short_alarm: float = 20.0
     short_response: float = 1e-3
     most_precision: float = 2000.0  # of an effect, so that it can still follow drift
     prior_evidence: float = 2.0  # how firmly a field's prior precision is held at first
@@ -197,9 +197,9 @@ class Location(NamedTuple):
         sums.squares += residual**2 - 2 * sums.squares / tuning.window
         sums.recent += residual - sums.recent / tuning.short_window
         sums.recent_squares += residual**2 - 2 * sums.recent_squares / tuning.short_window
-        sums.excess = max(sums.residuals**2 / (sums.squares + 1) - tuning.alarm, 0.0)
+        excess = max(sums.residuals**2 / (sums.squares + 1) - tuning.alarm, 0.0)
         sudden = max(sums.recent**2 / (sums.recent_squares + 0.1) - tuning.short_alarm, 0.0)
-        loosening = tuning.drift + tuning.response * sums.excess + tuning.short_response * sudden
+        loosening = tuning.drift + tuning.response * excess + tuning.short_response * sudden
         self.covariance[INTERCEPT, INTERCEPT] += loosening
 
     def fade(self, exactness: float) -> None:
@@ -213,8 +213,11 @@ class Location(NamedTuple):
             narrowed = covariance[row, row] < 0.2 * self.coefficients[PRICE] ** 2
             scales[row] = math.sqrt(1 + sums.fading) if narrowed else 1.0
         for row in range(sums.regressors):
-            for column in range(sums.regressors):
-                covariance[row, column] *= scales[row] * scales[column]
+            # Mirroring keeps it symmetric: no outcome would shrink a rounding error between the two halves.
+            for column in range(row + 1):
+                covariance[column, row] = covariance[row, column] = (
+                    covariance[row, column] * scales[row] * scales[column]
+                )
         sums.fading = 0.0
 
     def enrol(self, terms: Terms, count: int) -> None:
@@ -259,8 +262,8 @@ def location(axis: Axis, tuning: LocationTuning, *, logistic: bool = False) -> L
     # θ₂ is θ₀ times the price's slope in the value, so the two start out correlated.
     shear = np.eye(REGRESSORS)
     shear[VALUE, PRICE] = -axis.sign * _START_SLOPE
-    # `excess` is how far the residuals are past the alarm, and `fading` what is still to be applied.
-    sums = _jit.record(whole="outcomes regressors limits", real="residuals squares recent recent_squares excess fading")
+    # `fading` is what is still to be applied to the covariance.
+    sums = _jit.record(whole="outcomes regressors limits", real="residuals squares recent recent_squares fading")
     sums["regressors"] = FIRST_NUMBER
     return Location(
         axis=axis,

@@ -61,8 +61,9 @@ class PriceModel(NamedTuple):
         last.terms = self.terms.look_up(request, last.log_value)
         self.location.predict(self.terms, last.terms, last.log_value, request.limit)
         self.weights.add_up(self.terms, last.terms)
-        started = self.terms.counters[0].outcomes > 0
-        self.cells.softmax(self.weights.sums, self.axis.floor(request.limit), self.location.estimate[0], started)
+        self.cells.softmax(
+            self.weights.sums, self.axis.floor(request.limit), self.location.estimate[0], self.has_levels()
+        )
 
     @_jit.outline
     def update(self, request: Request, interval: Interval, weight: float, bid: int, emphasis: float) -> None:
@@ -71,12 +72,12 @@ class PriceModel(NamedTuple):
         `emphasis`, from 0 to 1, is the weight to give to which side of `bid` it was. It must not depend on the outcome.
         """
         says_nothing = interval.above <= -UNBOUNDED and interval.at_most >= UNBOUNDED
-        if says_nothing or (weight < 0 and not self.terms.counters[0].outcomes):
+        if says_nothing or (weight < 0 and not self.has_levels()):
             return
         self.predict(request)
         last, schedule = self.last[0], self.schedule[0]
         last.valid = False
-        if not self.terms.counters[0].outcomes:
+        if not self.has_levels():
             self.start(interval)
         self.cells.differentiate(interval, self.weights.gradient)
         if emphasis > 0:
@@ -86,7 +87,7 @@ class PriceModel(NamedTuple):
             reach = math.inf if math.isnan(last.log_value) else self.axis.sign * last.log_value
             self.cells.levels.tally(self.cells.posterior, interval, reach)
         self.location.update(self.terms, last.terms, interval, weight)
-        self.weights.step(self.terms, last.terms, weight, self.location.filter[0].excess)
+        self.weights.step(self.terms, last.terms, weight)
 
         outcomes = self.terms.counters[0].outcomes
         wait = min(_FIRST_REVIEW + outcomes // 8, _LONGEST_WAIT)
@@ -99,6 +100,9 @@ class PriceModel(NamedTuple):
                 self.cells.link_runs()
                 wait = max(wait, self.weights.pool[0].used // _ROWS_AN_OUTCOME)
             schedule.levels = outcomes + wait
+
+    def has_levels(self) -> bool:
+        return bool(self.terms.counters[0].outcomes > 0)
 
     def start(self, interval: Interval) -> None:
         """Take the scale of prices from the first request's value or, if it has none, from the first outcome."""

@@ -42,7 +42,7 @@ TERM = _jit.record(whole="key kind field value", real="size").dtype
 
 class TermTuning(NamedTuple):
     narrow_band: float = 0.25  # widths of the bands of value, in logarithms
-    wide_band: float = 0.65
+    wide_band: float = 0.6
     effect_variance: float = 0.08  # of a new field's effects on the location, in squared residual deviations
 
 

@@ -32,17 +32,20 @@ _LOYALTY = 1.3  # how much more useful a feature must be to displace one that is
 
 class WeightTuning(NamedTuple):
     # A weight's step is rate × gradient / √(floor + Σ gradient²), with a rate and a floor for each of PARTS.
-    rates: tuple[float, ...] = (0.025, 0.035, 0.06, 0.025, 0.03, 0.007)
-    floors: tuple[float, ...] = (0.013, 0.045, 0.05, 0.035, 0.05, 0.04)
+    rates: tuple[float, ...] = (0.02, 0.025, 0.06, 0.025, 0.035, 0.007)
+    floors: tuple[float, ...] = (0.018, 0.045, 0.05, 0.035, 0.05, 0.04)
     memory: float = 8000.0  # a row's outcomes over which those sums fade by a factor e
-    gain_rate: float = 0.65  # the same for gains
+    gain_rate: float = 0.55  # the same for gains
     gain_floor: float = 0.2
     gain_memory: float = 4000.0
     most_gain: float = 12.0
-    band_gain: float = 0.25  # the first gains of a band and of a pair; a feature's are 1
+    band_gain: float = 0.3  # the first gains of a band and of a pair; a feature's are 1
     number_gain: float = 0.8
     pair_gain: float = 0.4
-    response: float = 0.0  # the further fading for each unit by which the location's residuals pass their alarm
+    # The constant's row sees every outcome, so it is where a new point mass shows first. Gains judge only the present
+    # fit, and would silence it in a calm spell.
+    constant_boost: float = 2.0  # on the rates of its levels and relative cells
+    least_constant_gain: float = 0.7
 
 
 @_jit.state
@@ -73,10 +76,10 @@ class Weights(NamedTuple):
                     lanes.store(sums, at, lanes.load(sums, at) + gain * lanes.load(rows, row + at))
 
     @_jit.outline
-    def step(self, terms: Terms, count: int, weight: float, excess: float) -> None:
+    def step(self, terms: Terms, count: int, weight: float) -> None:
         """Move the active rows and their gains along `gradient`. A `weight` of −1 takes an outcome back."""
         tuning, rows, gains, moves, fresh = self.tuning, self.rows, self.gains, self.moves, max(weight, 0.0)
-        kept = 1 - fresh * min(1 / tuning.memory + tuning.response * excess, 0.5)
+        kept = 1 - fresh / tuning.memory
         for index in range(count):
             term, start = terms.active[index], index * lanes.WIDTH
             row = terms.values[term.value].row or (self.claim(terms, term) if weight > 0 else 0)
@@ -86,6 +89,7 @@ class Weights(NamedTuple):
             self.updates[row] += weight > 0
             for part in range(len(PARTS) - 1):
                 product, rate, floor = lanes.full(0.0), weight * tuning.rates[part], tuning.floors[part]
+                rate *= tuning.constant_boost if index == 0 and PARTS[part] < FIRST_MARKUP else 1.0
                 for at in range(PARTS[part], PARTS[part + 1], lanes.WIDTH):
                     gradient, weights = lanes.load(self.gradient, at), lanes.load(rows, row * ROW + at)
                     squares = kept * lanes.load(rows, row * ROW + WIDTH + at) + (fresh * gradient * gradient + _TINY)
@@ -100,7 +104,11 @@ class Weights(NamedTuple):
                 squares + tuning.gain_floor
             )
             lanes.store(gains, at + lanes.WIDTH, squares + _TINY)
-            lanes.store(gains, at, lanes.minimum(lanes.maximum(moved, 0.0), tuning.most_gain))
+            lanes.store(
+                gains,
+                at,
+                lanes.minimum(lanes.maximum(moved, tuning.least_constant_gain * (index == 0)), tuning.most_gain),
+            )
 
     @_jit.outline
     def claim(self, terms: Terms, term: Any) -> int:

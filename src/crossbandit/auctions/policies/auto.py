@@ -24,6 +24,15 @@ from crossbandit.checkpoint import Arrays
 _FINE = 0.1  # deviations: between levels this close there is nothing worth searching for
 
 
+class Span(NamedTuple):
+    """The bids allowed on the axis, and the levels among them: from `first` to before `end`."""
+
+    low: int
+    high: int
+    first: int
+    end: int
+
+
 class AutoTuning(NamedTuple):
     landscape: Tuning = Tuning()
     exploration: Exploration = Exploration()
@@ -37,40 +46,45 @@ class Auto(NamedTuple):
 
     @_jit.outline
     def price(self, request: Request, choice: Choice, note: Floats) -> tuple[int, float]:
-        axis, levels = self.model.axis, self.model.cells.levels
+        axis, cells, levels = self.model.axis, self.model.cells, self.model.cells.levels
         self.model.predict(request)
         low, high = self.explorer.plausible(axis.span(choice.low, choice.high), self.model.location.estimate[0])
-        bid, probability = self.best(axis.sign * self.explorer.tilt(choice.worth, choice.draw), low, high)
+        first, end = (levels.cell_of(low), levels.cell_of(high + 1)) if self.model.has_levels() else (0, -1)
+        cells.cdf_at_levels(first, end + 1, self.cdfs)
+
+        worth, tilted = axis.sign * choice.worth, axis.sign * self.explorer.tilt(choice.worth, choice.draw)
+        bid, probability = self.best(worth, Span(low, high, first, end))
+        if tilted != worth:
+            other, others_probability = self.best(tilted, Span(low, high, first, end))
+            if (worth - other) * others_probability >= (1 - self.explorer.tuning.most_cost) * (
+                worth - bid
+            ) * probability:
+                bid, probability = other, others_probability
         step = self.explorer.probe(choice.draw)
-        if step:
-            level = min(max(levels.cell_of(bid) + step, 0), LEVELS - 1)
-            if low <= levels.prices[level] <= high:
-                bid, probability = levels.prices[level], float(self.cdfs[level])
+        if step and first <= levels.cell_of(bid) + step < end:
+            level = levels.cell_of(bid) + step
+            bid, probability = levels.prices[level], float(self.cdfs[level])
         return axis.sign * bid, min(max(probability, 0.0), 1.0)
 
-    def best(self, worth: float, low: int, high: int) -> tuple[int, float]:
+    @_jit.outline
+    def best(self, worth: float, span: Span) -> tuple[int, float]:
         """The best bid on the axis, and its win probability. The candidates are the cells' upper edges."""
-        cells, levels, cdfs = self.model.cells, self.model.cells.levels, self.cdfs
-        has_levels, has_floor = self.model.terms.counters[0].outcomes > 0, cells.placing[0].floor > -UNBOUNDED
-        best, probability, most, coarse = low, 0.0, -math.inf, not has_levels
-        if has_levels:
-            first, end = np.uint64(levels.cell_of(low)), np.uint64(levels.cell_of(high + 1))
-            cells.cdf_at_levels(int(first), int(end) + 1, cdfs)
-            for level in range(first, end):
-                surplus = (worth - levels.prices[level]) * cdfs[level]
-                if surplus > most:
-                    best, probability, most = levels.prices[level], float(cdfs[level]), surplus
-            # Any other bid wins no more often than the level above it, which rules out most of them at once.
-            lowest = low
-            for level in range(first, end + np.uint64(1)):
-                if (worth - lowest) * cdfs[level] > most and lowest < levels.prices[level]:
-                    coarse |= levels.width(int(level)) > _FINE * cells.placing[0].deviation
-                lowest = levels.prices[level] + 1
-            coarse |= first == end
+        cells, levels, cdfs, placing = self.model.cells, self.model.cells.levels, self.cdfs, self.model.cells.placing[0]
+        first, end, has_levels = np.uint64(span.first), np.uint64(span.end + 1), span.end >= 0
+        best, probability, most, bound, lowest = span.low, 0.0, -math.inf, -math.inf, span.low
+        for level in range(first, end):
+            price, cdf = levels.prices[level], float(cdfs[level])
+            if (worth - price) * cdf > most and price <= span.high:
+                best, probability, most = price, cdf, (worth - price) * cdf
+            # A bid inside a cell wins no more often than the level above it, which rules out most of them at once.
+            if lowest < price and levels.width(level) > _FINE * placing.deviation:
+                bound = max(bound, (worth - lowest) * cdf)
+            lowest = price + 1
         # The cell before each set stands for the lowest bid allowed.
-        for cell in range(FIRST_RELATIVE - 1 if coarse else FIRST_MARKUP - 1, CELLS - 1 if has_floor else FIRST_MARKUP):
-            bid = low if cell in (FIRST_RELATIVE - 1, FIRST_MARKUP - 1) else min(cells.upper_edge(cell), high)
-            if bid >= low and not (has_levels and (worth - bid) * cdfs[levels.cell_of(bid)] <= most):
+        start = FIRST_RELATIVE - 1 if bound > most or span.end <= span.first else FIRST_MARKUP - 1
+        for cell in range(start, CELLS - 1 if placing.floor > -UNBOUNDED else FIRST_MARKUP):
+            bid = span.low if cell in (FIRST_RELATIVE - 1, FIRST_MARKUP - 1) else min(cells.upper_edge(cell), span.high)
+            if bid >= span.low and not (has_levels and (worth - bid) * cdfs[levels.cell_of(bid)] <= most):
                 cdf = cells.cdf(bid)
                 if (worth - bid) * cdf > most:
                     best, probability, most = bid, cdf, (worth - bid) * cdf

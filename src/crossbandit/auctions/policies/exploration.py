@@ -28,9 +28,11 @@ class Exploration(NamedTuple):
     spread: float = 1.0  # ln(value) is moved by up to spread × outcomes^(−1/4),
     most_spread: float = 0.3  # but no further than this,
     memory: float = 30_000.0  # and outcomes count only up to this many, since markets drift
-    patience: float = 20_000.0  # the outcomes by which probes reach half of their rate
-    probes: float = 0.02  # the share of bids that go one or two levels cheaper,
+    most_cost: float = 0.1  # a moved bid is made only if it gives up no more than this share of expected surplus
+    patience: float = 15_000.0  # the outcomes by which probes reach half of their rate
+    probes: float = 0.015  # the share of bids that go to a cheaper level,
     probes_up: float = 0.2  # or, in this share of those, one level dearer
+    depth: float = 3.0  # the most levels by which a probe is cheaper; nearer ones are likelier
     headroom: float = 0.03  # how far beyond the dearest bid that has lost a price is taken to have been
 
 
@@ -71,7 +73,11 @@ class Explorer(NamedTuple):
         if math.isnan(draw) or _fraction(draw * _DIGITS) >= rate:
             return 0
         way = _fraction(draw * _DIGITS**2)
-        return 1 if way < tuning.probes_up else -1 if way < (1 + tuning.probes_up) / 2 else -2
+        return (
+            1
+            if way < tuning.probes_up
+            else -1 - int(tuning.depth * ((way - tuning.probes_up) / (1 - tuning.probes_up)) ** 2)
+        )
 
     def record(self, interval: Interval, bid: int, logged: bool) -> None:
         history = self.history[0]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -34,6 +35,7 @@ class Replay:
     rules: Rules
     hindsight: Result
     results: list[Result]
+    explanation: Any = field(default=None, repr=False)  # an `offline.explain.Explanation`, if one was asked for
 
 
 def compare(
