@@ -43,17 +43,19 @@ def use_lanes(numbers, results):
     some = lanes.load(numbers, 3)
     lanes.store(results, 0, lanes.running_total(2 * some - 1.0) / lanes.sqrt(some))
     lanes.store(results, 16, lanes.rough_rsqrt(lanes.minimum(lanes.maximum(some, 2.0), lanes.full(50))))
+    lanes.store(results, 35, lanes.pick(some, lanes.floor(some)) * lanes.at_least(some, 30))
     results[32], results[33], results[34] = lanes.total(some), lanes.largest(some), lanes.last(some)
 
 
 @pytest.mark.parametrize("run", [use_lanes, _jit.kernel(use_lanes)])
 def test_lanes_do_what_numpy_does(run):
-    numbers, results = np.random.default_rng(0).uniform(0.5, 80, 20).astype(np.float32), lanes.zeros(35)
+    numbers, results = np.random.default_rng(0).uniform(0.5, 80, 20).astype(np.float32), lanes.zeros(51)
     run(numbers, results)
     some = numbers[3:19]
     assert results[:16] == pytest.approx(np.cumsum(2 * some - 1) / np.sqrt(some), rel=1e-5)
     assert results[16:32] == pytest.approx(some.clip(2, 50) ** -0.5, rel=0.035)
-    assert results[32:] == pytest.approx([some.sum(), some.max(), some[-1]])
+    assert results[35:].tolist() == (some[some.astype(int) % 16] * (some >= 30)).tolist()
+    assert results[32:35] == pytest.approx([some.sum(), some.max(), some[-1]])
 
 
 @pytest.mark.parametrize(

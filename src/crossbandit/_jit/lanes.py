@@ -1,8 +1,9 @@
-"""Sixteen single-precision numbers at a time, in vector registers.
+"""Sixteen numbers at a time, in vector registers.
 
 The compiler will not vectorise short loops over arrays that might overlap, so the landscape's inner loops say so
-themselves. `+`, `-`, `*` and `/` work between lanes, and with plain numbers. LLVM splits the sixteen to fit any
-processor. From Python, lanes are a NumPy array, and each function below is the definition of its compiled form.
+themselves. `+`, `-`, `*` and `/` work between lanes, and with plain numbers; the functions of one operand need single
+precision. LLVM splits the sixteen to fit any processor. From Python, lanes are a NumPy array, and each function below
+is the definition of its compiled form.
 """
 
 import operator
@@ -28,11 +29,18 @@ _VECTOR, _BITS = ir.VectorType(_SINGLE, WIDTH), ir.VectorType(_INT, WIDTH)
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
-    pass
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"lanes({dtype})")
 
 
-_LANES = _LanesType("lanes")
-register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: _LanesType) -> None:
+        super().__init__(manager, kind, ir.VectorType(manager.lookup(kind.dtype).get_value_type(), WIDTH))
+
+
+_LANES = _LanesType(types.float32)
 
 
 def zeros(count: int) -> Singles:
@@ -42,10 +50,17 @@ def zeros(count: int) -> Singles:
     return spare[start : start + count]
 
 
-def _spread(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    if kind == _LANES:
+def _kind_of(*kinds: Any) -> Any:
+    """The one type of lanes among some operands, or None."""
+    found = {kind for kind in kinds if isinstance(kind, _LanesType)}
+    return found.pop() if len(found) == 1 else None
+
+
+def _spread(context: Any, builder: Any, kind: Any, value: Any, wanted: Any) -> Any:
+    if kind == wanted:
         return value
-    first = builder.insert_element(_VECTOR(ir.Undefined), context.cast(builder, value, kind, types.float32), _INT(0))
+    blank = context.get_value_type(wanted)(ir.Undefined)
+    first = builder.insert_element(blank, context.cast(builder, value, kind, wanted.dtype), _INT(0))
     return builder.shuffle_vector(first, first, _BITS([0] * WIDTH))
 
 
@@ -53,13 +68,14 @@ def _elementwise(function: Any, emit: Callable[..., Any], operands: int = 1, res
     """Compile `function` of lanes, or of lanes and a number, as `emit(builder, *vectors)`."""
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit(builder, *(_spread(context, builder, *pair) for pair in zip(signature.args, values, strict=True)))
+        wanted, operands = _kind_of(*signature.args) or _LANES, zip(signature.args, values, strict=True)
+        return emit(builder, *(_spread(context, builder, kind, value, wanted) for kind, value in operands))
 
     if operands == 1:
-        type_callable(function)(lambda context: lambda a: result)
+        type_callable(function)(lambda context: lambda a: result if _kind_of(a) in (_LANES, None) else None)
         lower_builtin(function, types.Any)(lower)
         return
-    type_callable(function)(lambda context: lambda a, b: result if _LANES in (a, b) else None)
+    type_callable(function)(lambda context: lambda a, b: _kind_of(a, b))
     for kinds in ((_LanesType, _LanesType), (_LanesType, types.Number), (types.Number, _LanesType)):
         lower_builtin(function, *kinds)(lower)
 
@@ -107,9 +123,22 @@ def _emit_running_total(builder: Any, vector: Any) -> Any:
     return vector
 
 
-def _emit_sqrt(builder: Any, vector: Any) -> Any:
-    kind = ir.FunctionType(_VECTOR, [_VECTOR])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{WIDTH}f32"), [vector])
+def _intrinsic(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, vector: Any) -> Any:
+        kind = ir.FunctionType(_VECTOR, [_VECTOR])
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{WIDTH}f32"), [vector])
+
+    return emit
+
+
+def _emit_pick(builder: Any, table: Any, places: Any) -> Any:
+    # LLVM recognises this as one permutation, on processors that have it.
+    picked, places = _VECTOR(ir.Undefined), builder.and_(builder.fptosi(places, _BITS), _BITS([WIDTH - 1] * WIDTH))
+    for lane in map(_INT, range(WIDTH)):
+        picked = builder.insert_element(
+            picked, builder.extract_element(table, builder.extract_element(places, lane)), lane
+        )
+    return picked
 
 
 def _emit_rough_rsqrt(builder: Any, vector: Any) -> Any:
@@ -133,7 +162,24 @@ def minimum(a: Lanes, b: Lanes) -> Lanes:
     return np.where(a < b, a, b)
 
 
-@_compiled_as(_emit_sqrt)
+@_compiled_as(lambda builder, a, b: builder.uitofp(builder.fcmp_ordered(">=", a, b), a.type), 2)
+def at_least(a: Lanes, b: Lanes) -> Lanes:
+    """1 where `a` is at least `b`, and else 0."""
+    return (a >= b).astype(np.float32)
+
+
+@_compiled_as(_emit_pick, 2)
+def pick(table: Lanes, places: Lanes) -> Lanes:
+    """The lane of `table` at each of `places`, which count round and round from 0."""
+    return table[places.astype(np.int32) % WIDTH]
+
+
+@_compiled_as(_intrinsic("floor"))
+def floor(lanes: Lanes) -> Lanes:
+    return np.floor(lanes)
+
+
+@_compiled_as(_intrinsic("sqrt"))
 def sqrt(lanes: Lanes) -> Lanes:
     return np.sqrt(lanes)
 
@@ -164,20 +210,37 @@ def last(lanes: Lanes) -> Any:
     return lanes[-1]
 
 
-def load(array: Singles, at: Any) -> Lanes:
+def load(array: NDArray[Any], at: Any) -> Lanes:
     return array[at : at + WIDTH].copy()
 
 
-def store(array: Singles, at: Any, lanes: Lanes) -> None:
+def store(array: NDArray[Any], at: Any, lanes: Lanes) -> None:
     array[at : at + WIDTH] = lanes
 
 
-def _is_singles(kind: Any) -> bool:
-    return isinstance(kind, types.Array) and (kind.dtype, kind.ndim, kind.layout) == (types.float32, 1, "C")
+def prefetch(array: NDArray[Any], at: Any) -> None:
+    """Start to bring one element, of any type, into the cache."""
 
 
-type_callable(load)(lambda context: lambda array, at: _LANES if _is_singles(array) else None)
-type_callable(store)(lambda context: lambda array, at, lanes: types.none if _is_singles(array) else None)
+def _loaded_from(kind: Any) -> Any:
+    flat = isinstance(kind, types.Array) and (kind.ndim, kind.layout) == (1, "C")
+    return _LanesType(kind.dtype) if flat and isinstance(kind.dtype, types.Float) else None
+
+
+type_callable(load)(lambda context: lambda array, at: _loaded_from(array))
+type_callable(store)(lambda context: lambda array, at, lanes: types.none if _loaded_from(array) == lanes else None)
+type_callable(prefetch)(lambda context: lambda array, at: types.none)
+
+
+@lower_builtin(prefetch, types.Array, types.Integer)  # type: ignore[untyped-decorator]
+def _lower_prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, values[0]).data
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT, _INT, _INT])
+    address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+    for_reading, keep_in_every_cache, as_data = _INT(0), _INT(3), _INT(1)
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, for_reading, keep_in_every_cache, as_data])
+    return context.get_dummy_value()
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -186,7 +249,9 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     if context.enable_boundscheck:
         for lane in (0, WIDTH - 1):
             cgutils.do_boundscheck(context, builder, builder.add(at, at.type(lane)), array.nitems)
-    return builder.bitcast(builder.gep(array.data, [at]), _VECTOR.as_pointer())
+    return builder.bitcast(
+        builder.gep(array.data, [at]), context.get_value_type(_LanesType(signature.args[0].dtype)).as_pointer()
+    )
 
 
 @lower_builtin(load, types.Array, types.Integer)  # type: ignore[untyped-decorator]

@@ -35,7 +35,7 @@ from crossbandit.auctions.landscape.weights import (
     WIDTH,
 )
 
-_COUNTING = np.arange(CELLS, dtype=np.float32)
+COUNTING = np.arange(CELLS, dtype=np.float32)
 _RUN = np.dtype((np.record, [("weight", "u2"), ("start", "u2"), ("end", "u2")]))
 _OTHER_RUNS = np.array(
     [
@@ -101,29 +101,30 @@ class Cells(NamedTuple):
     @_jit.outline
     def softmax(self, sums: Singles, floor: int, estimate: Any, has_levels: bool) -> None:
         """Set `probabilities` and `cumulative`, from the active rows' `sums` and the location's `estimate`."""
-        placing, logits, steps = self.placing[0], self.probabilities, self.work
+        placing, logits, rises, falls = self.placing[0], self.probabilities, self.work, self.posterior
         placing.floor, placing.log_floor = floor, estimate.log_limit
         placing.median, placing.deviation = estimate.median, estimate.deviation
         for at in range(0, CELLS + lanes.WIDTH, lanes.WIDTH):
-            lanes.store(steps, at, lanes.full(0.0))
+            lanes.store(rises, at, lanes.full(0.0))
+            lanes.store(falls, at, lanes.full(0.0))
         for run in self.runs:
             if not run.weight:
                 break
-            steps[run.start] += sums[run.weight]
-            steps[run.end] -= sums[run.weight]
+            rises[run.start] += sums[run.weight]
+            falls[run.end] += sums[run.weight]
 
         has_floor = floor > -UNBOUNDED
         first = LEVELS if not has_levels else self.levels.cell_of(floor) if has_floor else 0
         end, coarse, highest = CELLS if has_floor else FIRST_MARKUP, lanes.full(0.0), lanes.full(_IMPOSSIBLE)
         for at in range(0, CELLS, lanes.WIDTH):
-            coarse = lanes.last(coarse) + lanes.running_total(lanes.load(steps, at))
+            coarse = lanes.last(coarse) + lanes.running_total(lanes.load(rises, at) - lanes.load(falls, at))
             prior = lanes.load(self.levels.tallies, LOG_PRIOR + at) if at < LEVELS else lanes.load(self.log_priors, at)
-            logit = lanes.load(sums, at) + coarse + prior + _IMPOSSIBLE * (1.0 - _within(at, first, end))
+            logit = lanes.load(sums, at) + coarse + prior + _IMPOSSIBLE * (1.0 - within(at, first, end))
             lanes.store(logits, at, logit)
             highest = lanes.maximum(logit, highest)
         top, total = lanes.largest(highest), lanes.full(0.0)
         for at in range(0, CELLS, lanes.WIDTH):
-            odds = _exp(lanes.maximum(lanes.load(logits, at) - top, _LEAST_LOGIT)) * _within(at, first, end)
+            odds = _exp(lanes.maximum(lanes.load(logits, at) - top, _LEAST_LOGIT)) * within(at, first, end)
             lanes.store(logits, at, odds)
             total += odds
         scale = 1 / lanes.total(total)
@@ -163,26 +164,31 @@ class Cells(NamedTuple):
     @_jit.outline
     def cdf_at_levels(self, first: int, end: int, cdfs: Singles) -> None:
         """`cdf` at the levels from `first` to before `end`, which are all at or above the floor."""
-        placing, tuning, relative, markups = self.placing[0], self.tuning, self.posterior, self.work
-        has_floor = placing.floor > -UNBOUNDED
+        placing, tuning = self.placing[0], self.tuning
+        others = self.cumulative[FIRST_RELATIVE] + self.cumulative[FIRST_MARKUP] * (placing.floor > -UNBOUNDED)
         for at in range(first & -lanes.WIDTH, end, lanes.WIDTH):
             logs = lanes.load(self.levels.tallies, LOG_LEVEL + at)
             score = (logs - placing.median) * (1 / placing.deviation)
-            share = lanes.minimum(lanes.maximum(score / lanes.sqrt(score * score + tuning.tail**2), -1.0), 1.0)
-            lanes.store(relative, at, FIRST_RELATIVE + RELATIVE / 2 * (1.0 + share))
-            if has_floor:
+            position = RELATIVE / 2 * (1.0 + score / lanes.sqrt(score * score + tuning.tail**2))
+            low = self.before_lanes(FIRST_RELATIVE, position)
+            high = self.before_lanes(FIRST_RELATIVE + lanes.WIDTH, position - lanes.WIDTH)
+            total = lanes.load(self.cumulative, at + 1) + low + high - self.cumulative[FIRST_RELATIVE + lanes.WIDTH]
+            if placing.floor > -UNBOUNDED:
                 markup = lanes.maximum(logs - placing.log_floor, 0.0)
-                lanes.store(markups, at, FIRST_MARKUP + 1 + (MARKUPS - 1) * markup / (markup + tuning.markup))
-        for level in range(np.uint64(first), np.uint64(end)):
-            cdfs[level] = self.cumulative[1:][level] + self.before(relative[level]) - self.cumulative[FIRST_RELATIVE]
-            if has_floor:
-                cdfs[level] += self.before(markups[level]) - self.cumulative[FIRST_MARKUP]
+                total += self.before_lanes(FIRST_MARKUP, 1.0 + (MARKUPS - 1) * markup / (markup + tuning.markup))
+            lanes.store(cdfs, at, total - others)
 
-    def upper_edge(self, cell: int) -> int:
-        """The highest price in a relative or a markup cell."""
+    def before_lanes(self, at: int, positions: Lanes) -> Lanes:
+        """`before` for positions that count from the cell `at`, and are held to the sixteen cells from there."""
+        positions = lanes.minimum(lanes.maximum(positions, 0.0), lanes.WIDTH)
+        cells = lanes.minimum(lanes.floor(positions), lanes.WIDTH - 1)
+        inside = (positions - cells) * lanes.pick(lanes.load(self.probabilities, at), cells)
+        return lanes.pick(lanes.load(self.cumulative, at), cells) + inside
+
+    def log_edge(self, cell: int) -> float:
+        """The logarithm of the highest price in a relative or a markup cell."""
         placing, edge = self.placing[0], self.edges[cell]
-        log = placing.median + placing.deviation * edge if cell < FIRST_MARKUP else placing.log_floor + edge
-        return round(self.levels.axis.price(log))
+        return float(placing.median + placing.deviation * edge if cell < FIRST_MARKUP else placing.log_floor + edge)
 
     @_jit.outline
     def differentiate(self, interval: Interval, gradient: Singles) -> None:
@@ -191,7 +197,7 @@ class Cells(NamedTuple):
         lows, highs = self.positions(interval.above), self.positions(interval.at_most)
         for at in range(0, CELLS, lanes.WIDTH):
             part = int(at >= FIRST_RELATIVE) + int(at >= FIRST_MARKUP)
-            inside = _within(at, math.ceil(lows[part]), math.floor(highs[part]))
+            inside = within(at, math.ceil(lows[part]), math.floor(highs[part]))
             lanes.store(posterior, at, inside * lanes.load(probabilities, at))
         for part in range(3):
             for cell in (int(lows[part]), int(highs[part])):
@@ -234,10 +240,10 @@ class Cells(NamedTuple):
 
 
 @_jit.inline
-def _within(at: int, first: int, end: int) -> Lanes:
+def within(at: int, first: int, end: int) -> Lanes:
     """1 for the cells from `first` to before `end`, and 0 for the others."""
-    cells = lanes.load(_COUNTING, at)
-    return lanes.minimum(lanes.maximum(lanes.minimum(cells - (first - 1), end - cells), 0.0), 1.0)
+    cells = lanes.load(COUNTING, at)
+    return lanes.at_least(cells, first) * lanes.at_least(end - 1, cells)
 
 
 @_jit.inline

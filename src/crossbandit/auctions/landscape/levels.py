@@ -21,7 +21,8 @@ LEVELS = 96
 
 # Where each row of `Levels.tallies` starts. MASS is the recent posterior mass of a cell, ON_LEVEL is the part of it
 # seen exactly at the level, and VOTES is the lead of the cell's candidate among exact prices inside it.
-LOG_PRIOR, LOG_LEVEL, MASS, ON_LEVEL, VOTES = range(0, 5 * LEVELS, LEVELS)
+# SINGLE is the level in single precision, LOWEST the cell's lowest price, and SPAN its width if that is not the level.
+LOG_PRIOR, LOG_LEVEL, SINGLE, LOWEST, SPAN, MASS, ON_LEVEL, VOTES = range(0, 8 * LEVELS, LEVELS)
 # And of `Levels.prices`. SOURCE is the cell whose weights a cell inherits after a move.
 LEVEL, CANDIDATE, SOURCE = range(0, 3 * LEVELS, LEVELS)
 
@@ -76,9 +77,15 @@ class Levels(NamedTuple):
         for cell in range(LEVELS):
             tallies[LOG_PRIOR + cell] -= math.log(total)
 
+    @_jit.outline
     def place(self) -> None:
         for cell in range(LEVELS):
-            self.tallies[LOG_LEVEL + cell] = self.axis.log(self.prices[cell])
+            price, lowest = (
+                self.prices[cell],
+                self.prices[cell - 1] + 1 if cell else min(self.axis.sign, 0) * MOST_TICKS,
+            )
+            self.tallies[LOG_LEVEL + cell], self.tallies[SINGLE + cell] = self.axis.log(price), price
+            self.tallies[LOWEST + cell], self.tallies[SPAN + cell] = lowest, self.width(cell) * (lowest < price)
 
     def width(self, cell: int) -> float:
         if cell in (0, LEVELS - 1):
@@ -196,4 +203,4 @@ class Levels(NamedTuple):
 
 
 def levels(axis: Axis, tuning: LevelTuning) -> Levels:
-    return Levels(axis, tuning, np.zeros(3 * LEVELS, np.int64), lanes.zeros(5 * LEVELS))
+    return Levels(axis, tuning, np.zeros(3 * LEVELS, np.int64), lanes.zeros(8 * LEVELS))

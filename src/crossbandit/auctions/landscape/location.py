@@ -14,13 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
+from crossbandit._jit import lanes
 from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.formats import UNBOUNDED
 from crossbandit.auctions.landscape.axis import Axis, Interval
 from crossbandit.auctions.landscape.terms import UNKNOWN, Terms
 
 PRICE, INTERCEPT, VALUE, HAS_LIMIT, LIMIT, FIRST_NUMBER = range(6)  # the regressors; a number has a log and a line
-REGRESSORS = FIRST_NUMBER + 2 * 16  # later numbers count by their bands alone, since the filter's work is quadratic
+REGRESSORS = 3 * lanes.WIDTH  # room for 21 numbers; the filter's work is quadratic, so later ones have only bands
 FIRST_GUESS = 20.0  # ticks: the scale that is assumed where there is no value, until the first outcome
 
 _START_PRECISION, _START_SHADE, _START_SLOPE = 1.5, 0.5, 0.5  # at first, ln(price) is ln(value) − 0.5 ± 1 / 1.5
@@ -107,11 +108,13 @@ class Location(NamedTuple):
     def project(self) -> float:
         """Set `gain`, and return the variance of θ · x."""
         x, used, variance = self.regressors, self.filter[0].regressors, 0.0
+        for at in range(0, used, lanes.WIDTH):
+            total = x[0] * lanes.load(self.covariance[0], at)
+            for row in range(1, used):
+                total += x[row] * lanes.load(self.covariance[row], at)
+            lanes.store(self.gain, at, total)
         for row in range(used):
-            total = 0.0
-            for column in range(used):
-                total += self.covariance[row, column] * x[column]
-            self.gain[row], variance = total, variance + total * x[row]
+            variance += self.gain[row] * x[row]
         return variance
 
     def cdf(self, log_price: float) -> float:
@@ -127,8 +130,9 @@ class Location(NamedTuple):
         high = self.axis.log(interval.at_most) if has_low and has_high else low
         shift, variance = (low + high) / 2 - estimate.median, 0.0
         x[PRICE] += shift
+        for at in range(0, used, lanes.WIDTH):
+            lanes.store(self.gain, at, lanes.load(self.gain, at) + shift * lanes.load(self.covariance[PRICE], at))
         for row in range(used):
-            self.gain[row] += self.covariance[row, PRICE] * shift
             variance += self.gain[row] * x[row]
         spread = math.sqrt(1 + max(variance, 0.0) + estimate.effects_variance)
         score, exactness = theta[PRICE] * shift / spread, 0.0
@@ -161,16 +165,17 @@ class Location(NamedTuple):
     def step(self, slope: float, bend: float) -> None:
         """One step of the filter along `gain`."""
         gain, used = self.gain, self.filter[0].regressors
-        for row in range(used):
-            self.coefficients[row] += slope * gain[row]
-            for column in range(used):
-                self.covariance[row, column] -= bend * (gain[row] * gain[column])
+        for at in range(0, used, lanes.WIDTH):
+            gains = lanes.load(gain, at)
+            lanes.store(self.coefficients, at, lanes.load(self.coefficients, at) + slope * gains)
+            for row in range(used):
+                lanes.store(self.covariance[row], at, lanes.load(self.covariance[row], at) - bend * gain[row] * gains)
 
     def sharpen(self, exactness: float, least: float) -> None:
         """An exact price's density has the factor θ₀, which is a second observation. θ₀ ends at `least` or more."""
         precision, variance = self.coefficients[PRICE], self.covariance[PRICE, PRICE]
-        for row in range(self.filter[0].regressors):
-            self.gain[row] = self.covariance[row, PRICE]
+        for at in range(0, self.filter[0].regressors, lanes.WIDTH):
+            lanes.store(self.gain, at, lanes.load(self.covariance[PRICE], at))
         bend = exactness / (max(precision, least) ** 2 + exactness * variance)
         self.step(max(bend * max(precision, least), (least - precision) / variance), bend)
 
@@ -227,7 +232,7 @@ class Location(NamedTuple):
             sums.limits, self.centres[LIMIT] = 1, self.axis.sign * log_limit
         for index in range(count):
             size, field = terms.active[index].size, terms.fields[terms.active[index].field]
-            if not (math.isnan(size) or field.regressor) and sums.regressors < REGRESSORS:
+            if not (math.isnan(size) or field.regressor) and sums.regressors + 2 <= REGRESSORS:
                 field.regressor, self.centres[sums.regressors] = sums.regressors, math.log(size) if size > 0 else 0.0
                 sums.regressors += 2
 
@@ -258,7 +263,7 @@ def _between(middle: float, half: float) -> tuple[float, float, float]:
 def location(axis: Axis, tuning: LocationTuning, *, logistic: bool = False) -> Location:
     variances = [tuning.precision_variance, tuning.intercept_variance, tuning.slope_variance]
     variances += [tuning.intercept_variance / 3, tuning.slope_variance]
-    variances += [tuning.log_size_variance, tuning.size_variance] * ((REGRESSORS - FIRST_NUMBER) // 2)
+    variances += [tuning.log_size_variance, tuning.size_variance] * REGRESSORS
     # θ₂ is θ₀ times the price's slope in the value, so the two start out correlated.
     shear = np.eye(REGRESSORS)
     shear[VALUE, PRICE] = -axis.sign * _START_SLOPE
@@ -270,7 +275,7 @@ def location(axis: Axis, tuning: LocationTuning, *, logistic: bool = False) -> L
         logistic=logistic,
         tuning=tuning,
         coefficients=_START_PRECISION * shear[:, PRICE],
-        covariance=(shear * variances) @ shear.T,
+        covariance=(shear * variances[:REGRESSORS]) @ shear.T,
         centres=np.zeros(REGRESSORS),
         filter=sums,
         estimate=_jit.record(real="median deviation effects_variance log_limit"),

@@ -59,6 +59,7 @@ class PriceModel(NamedTuple):
         last.valid, last.value, last.limit, last.keys = True, request.value, request.limit, count
         last.log_value = math.nan if math.isnan(request.value) else math.log(max(request.value, 1.0))
         last.terms = self.terms.look_up(request, last.log_value)
+        self.weights.prefetch(self.terms, last.terms, 0)
         self.location.predict(self.terms, last.terms, last.log_value, request.limit)
         self.weights.add_up(self.terms, last.terms)
         self.cells.softmax(
@@ -79,6 +80,7 @@ class PriceModel(NamedTuple):
         last.valid = False
         if not self.has_levels():
             self.start(interval)
+        self.weights.prefetch(self.terms, last.terms, 1)
         self.cells.differentiate(interval, self.weights.gradient)
         if emphasis > 0:
             self.cells.emphasise(bid, interval.at_most <= bid, emphasis, self.weights.gradient)

@@ -75,7 +75,7 @@ def load_regression(terms: Terms, location: Location, arrays: Arrays) -> Whole:
     field_slots, slots = np.zeros(len(fields), np.int64), np.zeros(len(values), np.int64)
     copy_in({"fields": fields, "values": values, "field_slots": field_slots, "value_slots": slots}, arrays)
     used = location.filter[0].regressors
-    _require("filter", FIRST_NUMBER <= used <= REGRESSORS and used % 2 == FIRST_NUMBER % 2)
+    _require("filter", FIRST_NUMBER <= used <= REGRESSORS)
     _require("counters", terms.counters["outcomes"] >= 0)
     _require("fields", (field_slots > 0) & (field_slots < FIELDS) & (fields["precision"] > 0))
     _require("fields", (fields["regressor"] >= 0) & (fields["regressor"] < used - 1))

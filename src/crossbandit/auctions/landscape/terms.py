@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
+from crossbandit._jit import lanes
 from crossbandit.auctions.arrays import Whole
 from crossbandit.auctions.features import keys
 from crossbandit.auctions.features.keys import Request, joined, key_of, name_in, scramble
@@ -25,19 +26,19 @@ FIELDS = 4096  # slots, of which a name can have any of _WAYS in a row
 _OWN_VALUES = 4096  # slots that are kept for the constant, the limit and the bands of value
 _WAYS = 8
 _SIZE_MEMORY = 10_000.0  # outcomes over which a number's mean and deviation, and a field's recurrence, are measured
-_HALF_LIFE = 2**18  # outcomes over which a value's count halves, so that one that was once busy gives way in the end
+HALF_LIFE = 2**18  # outcomes over which a value's count halves, so that one that was once busy gives way in the end
 
 # A field's `precision` is that of the prior on its values' effects, and `evidence` is how well that is known. Its
-# numbers, of which it has seen `sizes`, have a `mean` and a mean absolute `deviation`. Their bands are 2^`exponent`
+# numbers, of which it has seen `sizes`, have a `mean` and a mean absolute `deviation`. Their bands are `band`
 # wide, and `regressor` is their first place in the location's regression, or 0.
 FIELD = _jit.record(
-    whole="name kind outcomes sizes exponent regressor", real="recurrence precision evidence mean deviation"
+    whole="name kind outcomes sizes regressor", real="recurrence precision evidence mean deviation band"
 ).dtype
 # A value's effect on the location is `pull` / (`precision` + its field's). `row` is its row of weights, or 0.
 VALUE = np.dtype(
     (np.record, [("key", "i8"), ("pull", "f4"), ("precision", "f4"), ("count", "f4"), ("row", "i4")]), align=True
 )
-TERM = _jit.record(whole="key kind field value", real="size").dtype
+TERM = _jit.record(whole="key kind field start end value", real="size").dtype
 
 
 class TermTuning(NamedTuple):
@@ -70,9 +71,10 @@ class Terms(NamedTuple):
             count = self.add(count, key, FEATURE)
             term = self.active[count - 1]
             term.size, field = math.nan if index < 0 else keys.size_in(key), self.fields[term.field]
-            if field.deviation > 0 and not math.isnan(term.size):
-                band = keys.real_value(np.floor(math.ldexp(term.size, -field.exponent)))
-                count = self.add(count, key_of(_derived(field.name, 0), joined(band, field.exponent)), NUMBER_BAND)
+            # A whole number's band would be that number again, unless bands are wider than 1.
+            if field.band and not math.isnan(term.size) and (field.band > 1 or term.size != np.floor(term.size)):
+                band = joined(keys.real_value(np.floor(term.size / field.band)), keys.real_value(field.band))
+                count = self.add(count, key_of(_derived(field.name, 0), band), NUMBER_BAND)
             for place in range(PAIRED):
                 if self.paired[place] == name_in(key) and found < PAIRED:
                     pairing[found], found = key, found + 1
@@ -80,22 +82,24 @@ class Terms(NamedTuple):
             for first in range(second):
                 name = _derived(name_in(pairing[first]), name_in(pairing[second]))
                 count = self.add(count, key_of(name, joined(pairing[first], pairing[second])), PAIR)
+        for index in range(count):
+            self.active[index].value = self.find(self.active[index])
         return count
 
     @_jit.outline
     def add(self, count: int, key: int, kind: int) -> int:
-        term = self.active[count]
-        term.key, term.kind, term.size, term.field, term.value = key, kind, math.nan, UNKNOWN, UNKNOWN
-        slot = self.field_slot(name_in(key))
-        if self.fields[slot].name:
-            term.field = slot
-        start, end = self.bucket(key)
-        for slot in range(start, end):
-            if self.values[slot].key == key:
-                term.value = slot
-            if self.values[slot].key in (key, 0):
-                break
+        """Begin a term. Its value is looked for later, so that all of a request's cache misses overlap."""
+        term, slot = self.active[count], self.field_slot(name_in(key))
+        term.key, term.kind, term.size, term.field = key, kind, math.nan, slot if self.fields[slot].name else UNKNOWN
+        term.start, term.end = self.bucket(key)
+        lanes.prefetch(self.values, term.start)
         return count + 1
+
+    def find(self, term: Any) -> int:
+        for slot in range(np.uint64(term.start), np.uint64(term.end)):
+            if self.values[slot].key in (term.key, 0):
+                return int(np.int64(slot)) if self.values[slot].key else UNKNOWN
+        return UNKNOWN
 
     def field_slot(self, name: int) -> int:
         """The name's slot, or else an empty one. With thousands of names, some share one."""
@@ -125,12 +129,12 @@ class Terms(NamedTuple):
             field.outcomes += 1
             field.recurrence += (known - field.recurrence) / min(field.outcomes + 1, _SIZE_MEMORY)
             if not known:
-                term.value = self.claim_value(term.key)
+                term.value = self.claim_value(term.key, term.start, term.end)
             self.values[term.value].count += term.value != UNKNOWN
             if not math.isnan(term.size):
                 _measure(field, term.size)
         outcomes, slots = self.counters[0].outcomes, len(self.values)
-        for slot in range(outcomes % _HALF_LIFE, slots, _HALF_LIFE):
+        for slot in range(outcomes % HALF_LIFE, slots, HALF_LIFE):
             if self.values[slot].count > 1e-3:
                 self.values[slot].count *= 0.5
         self.counters[0].outcomes += 1
@@ -140,9 +144,8 @@ class Terms(NamedTuple):
         if not field.name:
             field.name, field.kind, field.recurrence, field.precision = name, kind, 1.0, self.fields[UNKNOWN].precision
 
-    def claim_value(self, key: int) -> int:
+    def claim_value(self, key: int, start: int, end: int) -> int:
         """A slot for a new value, or UNKNOWN. It replaces the rarest if that was seen once, or wears it down."""
-        start, end = self.bucket(key)
         rarest = start if start < end else UNKNOWN
         for slot in range(start, end):
             if self.values[slot].key in (key, 0):
@@ -179,8 +182,8 @@ def _measure(field: Any, size: float) -> None:
     field.deviation += step * (abs(size - field.mean) * (field.sizes > 1) - field.deviation)
     field.mean += step * (size - field.mean)
     # Bands lie on a grid of powers of two, which changes seldom, and is the same in every copy of a model.
-    if field.deviation > 0 and not 0.5 <= math.ldexp(field.deviation, -field.exponent) <= 2:
-        field.exponent = round(math.log2(field.deviation))
+    if field.deviation > 0 and not field.band / 2 <= field.deviation <= 2 * field.band:
+        field.band = 2.0 ** round(math.log2(field.deviation))
 
 
 def terms(tuning: TermTuning, max_values: int) -> Terms:

@@ -15,7 +15,17 @@ from crossbandit._jit import lanes
 from crossbandit._jit.lanes import Singles
 from crossbandit.auctions.arrays import Whole
 from crossbandit.auctions.landscape.levels import LEVELS, SOURCE
-from crossbandit.auctions.landscape.terms import CONSTANT, FEATURE, FIELDS, LIMIT, NUMBER_BAND, PAIRED, UNKNOWN, Terms
+from crossbandit.auctions.landscape.terms import (
+    CONSTANT,
+    FEATURE,
+    FIELDS,
+    HALF_LIFE,
+    LIMIT,
+    NUMBER_BAND,
+    PAIRED,
+    UNKNOWN,
+    Terms,
+)
 
 RELATIVE, MARKUPS = 32, 16  # cells placed around the location, and cells above the floor
 FIRST_RELATIVE, FIRST_MARKUP, CELLS = LEVELS, LEVELS + RELATIVE, LEVELS + RELATIVE + MARKUPS
@@ -26,6 +36,7 @@ GAINS = 2 * lanes.WIDTH  # likewise for each field
 MOST_ROWS = 16_384  # 27 MB; rarer terms have only their effect on the location
 
 _TINY = 1e-20  # keeps fading sums from becoming subnormal numbers, which are slow
+_SELDOM = 30  # a row that is used less than once in this many outcomes will have left the processor's near caches
 _RECURRING = 0.3  # a field whose values recur this often gives them rows at first sight
 _LOYALTY = 1.3  # how much more useful a feature must be to displace one that is paired
 
@@ -59,6 +70,15 @@ class Weights(NamedTuple):
     sums: Singles  # scratch: the active rows added up
     gradient: Singles  # scratch: of the log likelihood in those sums
     moves: Singles  # scratch: of the log likelihood in each active term's gains
+
+    @_jit.outline
+    def prefetch(self, terms: Terms, count: int, half: int) -> None:
+        """Start to fetch the weights, or with a `half` of 1 the sums, of the active rows that are seldom used."""
+        for index in range(count):
+            value = terms.values[terms.active[index].value]
+            if value.row and value.count * _SELDOM < min(terms.counters[0].outcomes, HALF_LIFE):
+                for at in range(0, WIDTH, lanes.WIDTH):
+                    lanes.prefetch(self.rows, value.row * ROW + half * WIDTH + at)
 
     @_jit.outline
     def add_up(self, terms: Terms, count: int) -> None:

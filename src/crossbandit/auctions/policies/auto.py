@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
 from crossbandit import _jit
 from crossbandit._jit import lanes
 from crossbandit._jit.lanes import Singles
@@ -13,7 +11,8 @@ from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.features.keys import Request
 from crossbandit.auctions.formats import UNBOUNDED, Observation
 from crossbandit.auctions.landscape import merging, storage
-from crossbandit.auctions.landscape.levels import LEVELS
+from crossbandit.auctions.landscape.cells import COUNTING, within
+from crossbandit.auctions.landscape.levels import LEVELS, LOG_LEVEL, LOWEST, SINGLE, SPAN
 from crossbandit.auctions.landscape.model import PriceModel, Tuning, model
 from crossbandit.auctions.landscape.terms import terms
 from crossbandit.auctions.landscape.weights import CELLS, FIRST_MARKUP, FIRST_RELATIVE
@@ -22,6 +21,8 @@ from crossbandit.auctions.policies.exploration import Exploration, Explorer, exp
 from crossbandit.checkpoint import Arrays
 
 _FINE = 0.1  # deviations: between levels this close there is nothing worth searching for
+_FINE_MARKUP = 0.03  # and the same in logarithms, where there is a floor
+_FAR = 1e30  # below any surplus
 
 
 class Span(NamedTuple):
@@ -69,26 +70,54 @@ class Auto(NamedTuple):
     @_jit.outline
     def best(self, worth: float, span: Span) -> tuple[int, float]:
         """The best bid on the axis, and its win probability. The candidates are the cells' upper edges."""
-        cells, levels, cdfs, placing = self.model.cells, self.model.cells.levels, self.cdfs, self.model.cells.placing[0]
-        first, end, has_levels = np.uint64(span.first), np.uint64(span.end + 1), span.end >= 0
-        best, probability, most, bound, lowest = span.low, 0.0, -math.inf, -math.inf, span.low
-        for level in range(first, end):
-            price, cdf = levels.prices[level], float(cdfs[level])
-            if (worth - price) * cdf > most and price <= span.high:
-                best, probability, most = price, cdf, (worth - price) * cdf
-            # A bid inside a cell wins no more often than the level above it, which rules out most of them at once.
-            if lowest < price and levels.width(level) > _FINE * placing.deviation:
-                bound = max(bound, (worth - lowest) * cdf)
-            lowest = price + 1
-        # The cell before each set stands for the lowest bid allowed.
-        start = FIRST_RELATIVE - 1 if bound > most or span.end <= span.first else FIRST_MARKUP - 1
-        for cell in range(start, CELLS - 1 if placing.floor > -UNBOUNDED else FIRST_MARKUP):
-            bid = span.low if cell in (FIRST_RELATIVE - 1, FIRST_MARKUP - 1) else min(cells.upper_edge(cell), span.high)
-            if bid >= span.low and not (has_levels and (worth - bid) * cdfs[levels.cell_of(bid)] <= most):
-                cdf = cells.cdf(bid)
-                if (worth - bid) * cdf > most:
+        cells, levels, placing = self.model.cells, self.model.cells.levels, self.model.cells.placing[0]
+        best, probability, most, low, high = span.low, 0.0, -1.0, -math.inf, math.inf
+        if span.first < span.end:
+            level = self.best_level(worth, span)
+            best, probability = levels.prices[level], float(self.cdfs[level])
+            most = (worth - best) * probability
+            low, high = self.worth_searching(worth, span, most)
+        if best != span.low and (span.first >= span.end or (worth - span.low) * self.cdfs[span.first] > most):
+            cdf = cells.cdf(span.low)
+            if (worth - span.low) * cdf > most:
+                best, probability, most = span.low, cdf, (worth - span.low) * cdf
+        end, tried = CELLS - 1 if placing.floor > -UNBOUNDED else FIRST_MARKUP - 1, best
+        for cell in range(FIRST_RELATIVE if low < high else end, end):
+            if low < cells.log_edge(cell) < high:
+                bid = min(max(round(levels.axis.price(cells.log_edge(cell))), span.low), span.high)
+                cdf, tried = cells.cdf(bid) if bid != tried else 0.0, bid
+                if (worth - bid) * cdf > max(most, 0.0):
                     best, probability, most = bid, cdf, (worth - bid) * cdf
         return int(best), probability
+
+    def best_level(self, worth: float, span: Span) -> int:
+        most, places = lanes.full(-math.inf), lanes.full(span.first)
+        for at in range(span.first & -lanes.WIDTH, span.end, lanes.WIDTH):
+            surplus = (worth - lanes.load(self.model.cells.levels.tallies, SINGLE + at)) * lanes.load(self.cdfs, at)
+            surplus -= _FAR * (1.0 - within(at, span.first, span.end))
+            places += lanes.at_least(surplus, most) * (lanes.load(COUNTING, at) - places)
+            most = lanes.maximum(surplus, most)
+        level = int(lanes.largest(places * lanes.at_least(most, lanes.largest(most))))
+        return min(max(level, span.first), span.end - 1)
+
+    def worth_searching(self, worth: float, span: Span, most: float) -> tuple[float, float]:
+        """The logarithms between which a bid off the levels might earn more than `most`.
+
+        It wins no more often than the level above it, which rules out most cells at once.
+        """
+        tallies, placing = self.model.cells.levels.tallies, self.model.cells.placing[0]
+        fine = min(_FINE * placing.deviation, _FINE_MARKUP if placing.floor > -UNBOUNDED else math.inf)
+        last, first = lanes.full(0.0), lanes.full(0.0)
+        for at in range(span.first & -lanes.WIDTH, span.end + 1, lanes.WIDTH):
+            bound = (worth - lanes.maximum(lanes.load(tallies, LOWEST + at), span.low)) * lanes.load(self.cdfs, at)
+            hopeful = lanes.at_least(bound, most) * lanes.at_least(lanes.load(tallies, SPAN + at), fine)
+            hopeful *= within(at, span.first, span.end + 1)
+            last = lanes.maximum(last, hopeful * (lanes.load(COUNTING, at) + 1.0))
+            first = lanes.maximum(first, hopeful * (LEVELS - lanes.load(COUNTING, at)))
+        lowest, highest = LEVELS - int(lanes.largest(first)), int(lanes.largest(last)) - 1
+        if lowest > highest:
+            return 0.0, 0.0
+        return tallies[LOG_LEVEL + lowest - 1] if lowest else -math.inf, tallies[LOG_LEVEL + highest]
 
     @_jit.outline
     def update(self, request: Request, observation: Observation, note: Floats, undo: bool) -> None:
