@@ -59,6 +59,7 @@ def landscapes(features: list[Landscapes]) -> Figure:
     figure, row = panels(*labels)
     for axes, each in zip(row, features, strict=True):
         _curves(axes, each)
+    figure.set_figheight(5)
     return figure
 
 
@@ -69,7 +70,7 @@ def _curves(axes: Axes, each: Landscapes) -> None:
             axes.plot(each.bids, curve.observed, ":", color=colour)
     axes.set(ylim=(0, 1.02), title=f"By {_label(each.feature)}" if each.feature else "The whole market")
     axes.yaxis.set_major_formatter(PercentFormatter(1))
-    axes.legend(fontsize="small")
+    axes.legend(fontsize="small", loc="upper center", bbox_to_anchor=(0.5, -0.15), frameon=False)
 
 
 def reliability(groups: list[Calibration]) -> Figure:

@@ -59,5 +59,5 @@ def _bids(axes: Axes, backtest: Backtest) -> None:
     for label, bids, chosen, colour in kinds:
         if chosen.any():
             axes.plot(tick * rows.values[chosen], tick * bids[chosen], ".", markersize=2.5, color=colour, label=label)
-    axes.locator_params(axis="x", nbins=4)
+    axes.locator_params(axis="x", nbins=3)
     axes.legend(loc="upper left", fontsize="small", markerscale=4)

@@ -6,7 +6,7 @@ from typing import Any
 
 from crossbandit.auctions.formats import FIRST_PRICE, SECOND_PRICE
 from crossbandit.auctions.offline.assess import Assessment
-from crossbandit.auctions.offline.evaluate import FEWEST_ROWS, Calibration, GainBounds
+from crossbandit.auctions.offline.evaluate import FEWEST_ROWS, Calibration, GainBounds, calibration_error
 from crossbandit.auctions.offline.notices import Matches
 from crossbandit.reports.amounts import money
 
@@ -65,12 +65,13 @@ def verdict(assessment: Assessment) -> str:
 
 def gain_table(assessment: Assessment) -> list[list[str]]:
     gain, robust = assessment.gain, assessment.gain.doubly_robust
+    guesses = gain.estimate_is_supported and gain.low < gain.high and not robust
     ranges = {
         "Bounds on these auctions": (gain.low, gain.high),
         "Bounds with sampling error (95%)": gain.interval,
         "Doubly robust estimate": (robust.estimate,) if robust else None,
         "Its interval (95%)": robust.interval if robust else None,
-        "The model's own guess": (gain.estimate,) if gain.estimate_is_supported and not robust else None,
+        "The model's own guess": (gain.estimate,) if guesses else None,
     }
     rows = [["Gain", "An auction", "Of logged surplus"]]
     for name, ends in ranges.items():
@@ -96,7 +97,7 @@ def _assumptions(assessment: Assessment) -> Iterator[str]:
     if listed := "; ".join(f"{share:.1%} {reason}" for reason, share in reasons.items() if share):
         yield f"Auctions where the log does not say if the suggested bid would have won: {listed}."
     if not gain.estimate_is_supported and not gain.doubly_robust:
-        yield "The model offers no guess at the gain, because the log has few bids like those that it suggests."
+        yield "The model offers no guess at the gain, because this log does not show how bids like its own would do."
     if gain.ties == "either":
         yield f"The log's ties went both ways ({counts.ties_won:,} won, {counts.ties_lost:,} lost)."
     elif gain.from_ties and not counts.ties_won:
@@ -159,7 +160,7 @@ def calibration(groups: list[Calibration]) -> str:
     if not (bids := sum(group.bids for group in groups)):
         return "No later row has an outcome to check the model's win probabilities against."
     predicted, won = (sum(group.bids * group[column] for group in groups) / bids for column in (1, 2))
-    error = sum(group.bids * abs(group.predicted - group.won) for group in groups) / bids
+    error = calibration_error(groups)
     return (
         f"The model expected {predicted:.1%} of the later bids to win, and {won:.1%} did. "
         f"With bids grouped by win probability, it was out by {100 * error:.1f} points on average."

@@ -9,6 +9,7 @@ import numpy as np
 from crossbandit.auctions.arrays import Floats, Mask
 from crossbandit.auctions.formats import SECOND_PRICE
 from crossbandit.auctions.offline.bounds import RowBounds, TieRule, logged_surplus, margins, row_bounds
+from crossbandit.auctions.offline.contrasts import SURE, rises
 from crossbandit.auctions.offline.outcomes import Outcomes
 from crossbandit.auctions.offline.propensities import DoublyRobust, doubly_robust, in_steps, mean_interval
 from crossbandit.auctions.offline.suggesting import Frozen
@@ -16,7 +17,8 @@ from crossbandit.auctions.offline.suggesting import Frozen
 FEWEST_ROWS = 200  # for a bootstrap to mean anything
 _BINS = 10
 _VALUE_BANDS = 20
-_MOST_UNSUPPORTED = 0.25
+_MOST_UNSUPPORTED = 0.25  # of surplus: the most that a guess may take on trust
+_MOST_MISCALIBRATED = 0.06  # the mean error in win probability, which sampling alone brings near 0.05 on 500 rows
 
 
 class Calibration(NamedTuple):
@@ -37,7 +39,7 @@ class GainBounds:
     high: float
     interval: tuple[float, float] | None  # the bounds widened to 95% for sampling; None if the rows are too few
     estimate: float  # the model's own guess within the bounds
-    estimate_is_supported: bool  # whether most suggestions are settled, or lie among the logged bids
+    estimate_is_supported: bool  # whether the log gives grounds to believe that guess
     doubly_robust: DoublyRobust | None  # if the log has propensities, and enough random bids near the suggested ones
     open_below: float  # the fraction of auctions left open because the suggestion is weaker than a logged win,
     open_above: float  # or stronger than a logged loss,
@@ -105,7 +107,7 @@ class Backtest:
             high=float(high.mean()) * tick,
             interval=mean_interval(low * tick, high * tick) if enough else None,
             estimate=estimate * tick,
-            estimate_is_supported=self._unsupported() <= _MOST_UNSUPPORTED,
+            estimate_is_supported=self._supports_a_guess(),
             doubly_robust=weighted,
             open_below=float((is_open & ~tied & rows.won).mean()),
             open_above=float((is_open & ~tied & rows.lost).mean()),
@@ -117,17 +119,32 @@ class Backtest:
             steps=np.array([in_steps(low), in_steps(high)]) * tick,
         )
 
-    def _unsupported(self) -> float:
-        """The share of what is unsettled in which the suggestion is shaded unlike the logged bids of like value."""
-        rows, (low, high, _, _) = self.rows, self.bounds
+    def _supports_a_guess(self) -> bool:
+        """Either little is unsettled, or the model has seen bids like those that it suggests, and predicts them well.
+
+        If stronger logged bids did not win more often, they were made with knowledge of prices that the model lacks.
+        """
+        rows, widths = self.rows, self.bounds.high - self.bounds.low
+        surplus = float((margins(rows, self.bids) * self.probabilities).sum())
+        if widths.sum() <= _MOST_UNSUPPORTED * surplus:
+            return True
+        return bool(
+            (known := rows.won | rows.lost).any()
+            and calibration_error(self.calibration()) <= _MOST_MISCALIBRATED
+            and (rises(rows[known]) > SURE).all()
+            and widths[self._unlike_the_log()].sum() <= _MOST_UNSUPPORTED * max(widths.sum(), surplus)
+        )
+
+    def _unlike_the_log(self) -> Mask:
+        """Where the suggestion is shaded more, or less, than nearly all logged bids of like value."""
+        rows = self.rows
         made, outside = rows.won | rows.lost, np.ones(len(rows), bool)
         ours, theirs = (bids / np.maximum(rows.values, 1) for bids in (self.bids, rows.bids))
         for band in np.array_split(np.argsort(rows.values), _VALUE_BANDS):
             if made[band].any():
                 least, most = np.quantile(theirs[band][made[band]], [0.02, 0.98])
                 outside[band] = (ours[band] < least) | (ours[band] > most)
-        surplus = float((margins(rows, self.bids) * self.probabilities).sum())
-        return float(((high - low) * outside).sum()) / max(float((high - low).sum()), surplus, 1e-12)
+        return outside
 
     def _given_outcome(self, bids: Floats, probabilities: Floats, bounds: RowBounds) -> Floats:
         """The probability that each of `bids` wins, given how the logged one ended."""
@@ -135,6 +152,11 @@ class Backtest:
         possible = np.select([rows.won, rows.lost], [theirs, 1 - theirs], 1).clip(1e-9)
         given = np.where(bids == rows.minimums, 0.5, np.clip((probabilities - theirs * rows.lost) / possible, 0, 1))
         return np.where(bounds.wins | bounds.loses, bounds.wins, given)
+
+
+def calibration_error(groups: list[Calibration]) -> float:
+    """The mean gap between predicted and actual win rates."""
+    return sum(group.bids * abs(group.predicted - group.won) for group in groups) / sum(group.bids for group in groups)
 
 
 def _calibration(probabilities: Floats, won: Mask) -> list[Calibration]:

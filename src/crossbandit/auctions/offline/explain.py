@@ -23,7 +23,7 @@ from crossbandit.tables.part import key
 
 _ROWS = 20_000  # enough to see a feature that is worth half a percent
 _FEATURES_DRAWN, _VALUES_DRAWN = 3, 4
-_REQUESTS_A_CURVE, _POINTS = 60, 100
+_REQUESTS_A_CURVE, _POINTS = 200, 100
 _FEWEST_ROWS = 30  # of a value, for its curve to be drawn
 
 

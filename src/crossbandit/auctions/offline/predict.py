@@ -34,8 +34,8 @@ def suggest(model: Bidder | PathLike, requests: Source, **options: Any) -> Float
     --------
     >>> from crossbandit import fit
     >>> model = fit({"value": [20] * 100, "bid": [15] * 100, "won": [True] * 100, "min_to_win": [7] * 100}, tick=1)
-    >>> suggest(model, {"value": [20, 20, 20], "floor": [0, 9, 25]}).tolist()
-    [7.0, 9.0, nan]
+    >>> suggest(model, {"value": [20, 20, 20], "floor": [0, 19, 25]}).tolist()
+    [7.0, 19.0, nan]
     """
     return np.concatenate([np.zeros(0), *(bids for _, bids in _Pricing(model, requests, **options).batches())])
 

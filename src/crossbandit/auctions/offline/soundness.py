@@ -13,6 +13,7 @@ from crossbandit.auctions.features.columns import feature_column, name_number
 from crossbandit.auctions.features.keys import MISSING, Keys, name_in
 from crossbandit.auctions.features.requests import keys_of
 from crossbandit.auctions.logs import listed
+from crossbandit.auctions.offline.contrasts import SURE, contrast, grouped, rises
 from crossbandit.auctions.offline.logs import OwnLog
 from crossbandit.auctions.offline.outcomes import Outcomes
 from crossbandit.errors import InputError
@@ -23,7 +24,6 @@ _FEWEST = 20  # rows of a kind: fewer show no pattern
 _NEARLY_ALL = 0.99
 _NEAR = 0.1  # of a bid: an auction that was decided by less could easily have gone the other way
 _OTHER_UNIT = 30  # a ratio of amounts that no bidding explains, and that cents, CPM or micros exceed
-_SURE = 4  # standard errors
 
 Findings = Iterator[str]
 
@@ -154,23 +154,19 @@ def _zeros_are_unknown(rows: Outcomes, told: Mask) -> bool:
     if rows.auction.sign() < 0 or rows.zeros[told].mean() >= _NEARLY_ALL:
         return True
     zeros = rows.zeros & told
-    return _contrast(rows.bids, zeros, np.unique(rows.floors, return_inverse=True)[1]) > _SURE
+    return contrast(rows.bids, zeros, np.unique(rows.floors, return_inverse=True)[1]) > SURE
 
 
 def _direction(log: OwnLog, rows: Outcomes) -> Findings:
     """Among like requests a stronger bid wins more often. A minimum that fits its outcome has already shown that."""
     if len(rows) < _FEWEST or np.count_nonzero(np.abs(rows.minimums - rows.bids) * ~rows.zeros > 0) >= _FEWEST:
         return
-    alike = _grouped(_bands(rows.values, len(rows) // (5 * _FEWEST)), _bands(rows.floors, 10))
-    # Prices may scale with the value or with the limit, so a bid's strength is measured against each as well.
-    scales = (1.0, rows.values.clip(1), np.where(rows.floors > 0, rows.floors, rows.values.clip(1)))
-    strengths = [rows.auction.sign() * rows.bids / scale for scale in scales]
-    if not all(_contrast(strength, rows.won, alike) < -_SURE for strength in strengths):
+    if not (rises(rows) < -SURE).all():
         return
     # A bidder that knows which requests are expensive bids more on them, and still wins fewer.
     known = [rows.keys.sum(axis=1), *(_column(rows.keys, name) for name in np.unique(name_in(rows.keys)))]
     known += [] if rows.exchanges is None else [rows.exchanges]
-    if not any(_contrast(strengths[0], rows.won, _grouped(alike, column)) > -1 for column in known):
+    if not any((rises(rows, column) > -1).any() for column in known):
         buying = rows.auction.sign() > 0
         yield (
             f"{'lower' if buying else 'higher'} bids win more often here, at like values. If the "
@@ -184,9 +180,7 @@ def _leaks(log: OwnLog, rows: Outcomes) -> Findings:
         column = _column(rows.keys, name_number(name))
         filled = (column != MISSING) & (column != keys_of(features={name: 0})[0])
         agree = (filled == rows.won).mean()
-        outcome = min(rows.won.sum(), rows.lost.sum()) >= _FEWEST and _decides(
-            _grouped(column), filled, rows.won, agree
-        )
+        outcome = min(rows.won.sum(), rows.lost.sum()) >= _FEWEST and _decides(grouped(column), filled, rows.won, agree)
         told = np.abs(rows.minimums - rows.floors) > 0
         prices = log.tick.money(rows.minimums[told])
         copied = column[told] == feature_column(name, from_numpy(prices), str)
@@ -216,25 +210,6 @@ def _exchanges(rows: Outcomes) -> Iterator[tuple[str, Outcomes]]:
 
 def _column(keys: Keys, name: int) -> Keys:
     return np.asarray(np.where(name_in(keys) == name, keys, MISSING).max(axis=1, initial=MISSING))
-
-
-def _bands(amounts: Floats, count: int) -> Whole:
-    return np.searchsorted(np.unique(np.quantile(amounts, np.linspace(0, 1, min(count, 100) + 2))), amounts)
-
-
-def _grouped(first: Whole, second: Whole | None = None) -> Whole:
-    """A number from 0 for each distinct value, or pair of values."""
-    numbers = np.unique(first, return_inverse=True)[1]
-    return numbers if second is None else _grouped(numbers * len(first) + _grouped(second))
-
-
-def _contrast(amounts: Floats, events: Mask, groups: Whole) -> float:
-    """How much more often events come with the larger amounts of each group, in standard errors; NaN if unknown."""
-    sizes = np.bincount(groups).clip(1)
-    larger = np.sign(amounts - (np.bincount(groups, amounts) / sizes)[groups])
-    larger, residuals = (x - (np.bincount(groups, x) / sizes)[groups] for x in (larger, events.astype(float)))
-    spread = np.sqrt(((larger * residuals) ** 2).sum())
-    return float((larger * residuals).sum() / spread) if spread > _SURE / 2 else np.nan
 
 
 CHECKS: dict[str, Callable[[OwnLog, Outcomes], Findings]] = {
