@@ -32,7 +32,7 @@ FEEDBACK = {
 PARTS = (0.5, 0.25, 0.1)
 EXPIRE_AFTER = 5000
 GRID = list(itertools.product((100, 400), (0.0, 0.1), (0.03, 0.1, 0.3), (0.0, 0.05)))
-BEST_PID = (100, 0.05, 0.05, 0.0)  # the updates in a period, and the three gains: see --search
+BEST_PID = (400, 0.0, 0.1, 0.0)  # the updates in a period, and the three gains: see --search
 
 
 @_jit.state
@@ -59,9 +59,6 @@ class Pid(NamedTuple):
             memory.output, memory.error, memory.spend = min(memory.summed + change, 0.0), error, period.spend
         memory.auctions += 1
         return math.exp(memory.output)
-
-    def discount(self, account, side):
-        pass
 
 
 def _play(engine, values, prices, minimums, delay, losses, keys, ids, bids):

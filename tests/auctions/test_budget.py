@@ -34,8 +34,8 @@ def test_large_batches_are_paced_too():
     for values, prices in zip(np.split(log["value"], 30), np.split(log["price"], 30), strict=True):
         bids = bidder.bid_many(values)
         bidder.observe_many(bids, bids.price >= prices, prices)
-    assert bidder.stats().spend > 0.98 * budget
-    assert bidder.stats().surplus > 0.85 * best_with_a_fixed_multiplier(log, budget)
+    assert bidder.stats().spend > 0.96 * budget  # each batch's bids are reserved at once, which slows the end
+    assert bidder.stats().surplus > 0.93 * best_with_a_fixed_multiplier(log, budget)
 
 
 def test_spend_and_reservations_never_pass_the_amount():

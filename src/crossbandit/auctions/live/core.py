@@ -132,7 +132,7 @@ class BidderCore(checkpoint.Saveable):
             periods["amount"][0, CURRENT] = budget.amount
         else:
             own.begin(0, budget, Accounts(accounts.totals[row], periods, accounts.sides[row]))
-        changes = zip((accounts.periods, *pacer, self._budgets), (periods, *own, [budget]), strict=True)
+        changes: Any = zip((accounts.periods, *pacer, self._budgets), (periods, *own, [budget]), strict=True)
         uninterrupted(*(partial(table.__setitem__, row, new) for table, new in changes))
 
     def _add_campaign(self, name: str, budget: Budget | None) -> None:

@@ -12,7 +12,7 @@ from crossbandit.auctions.features.keys import MOST_KEYS, Keys, Request
 from crossbandit.auctions.formats import Format
 from crossbandit.auctions.live.accounts import CURRENT, Accounts, accounts, accounts_of
 from crossbandit.auctions.live.clock import Clock, clock
-from crossbandit.auctions.live.exchanges import WINS, exchanges
+from crossbandit.auctions.live.exchanges import exchanges
 from crossbandit.auctions.live.holdout import BASELINE, NO_TRIAL, OURS, is_held_out
 from crossbandit.auctions.live.ids import NO_ID, Ids, ids
 from crossbandit.auctions.live.model import Model
@@ -107,8 +107,6 @@ class Engine(NamedTuple):
             price = 0
         if price and not self.accounts.affords(route.campaign, self.outcomes.cost(price), trusted(probability)):
             price = 0
-            for account in accounts_of(route.campaign):
-                self.pacer.discount(account, side)
         if not math.isnan(sent) and tick.at_most(sent) != price:
             price = tick.at_most(sent)
             probability = self.model.win_probability(request, route.exchange, price)
@@ -134,8 +132,7 @@ class Engine(NamedTuple):
     def issue(self, request: Request, route: Route, side: int, price: int, probability: float) -> int:
         while self.pending.is_full(len(request.features)):
             self.outcomes.push_out()
-        first_review = self.model.exchanges.notices[route.exchange, WINS].first_review
-        serial = self.pending.add(request.features, self.note, first_review)
+        serial = self.pending.add(request.features, self.note, self.model.exchanges.first_review(route.exchange))
         bid = self.pending.bid(serial)
         bid.time, bid.call = self.clock.time(), self.pending.counters[0].calls
         bid.value, bid.limit, bid.price, bid.probability = request.value, request.limit, price, probability

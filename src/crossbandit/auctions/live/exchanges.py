@@ -22,6 +22,7 @@ _REFRESH = 16  # notices between updates of a delay's distribution
 _PER_DOUBLING = 4  # buckets of delay
 _BUCKETS = 32 * _PER_DOUBLING
 _EARLY_REVIEWS = 3  # a bid is first reviewed this many doublings of its age before the median notice comes
+_LONGEST_WAIT = 4  # and is learned from at most this many after it
 _SILENT_SHARE = 3 * LATE_SHARE  # well above what lateness alone leaves unreported
 _PRIOR_LOSSES = 20  # taken as reported, so that two or three stragglers do not make an exchange silent
 _LEAST_BILLS = 10
@@ -91,7 +92,7 @@ class Exchanges(NamedTuple):
         for bucket in range(notices.longest + 1):
             later[bucket] /= total
             if later[bucket] >= 0.5:
-                notices.first_review = max(bucket // _PER_DOUBLING - _EARLY_REVIEWS, 0)
+                notices.median = bucket
 
     def share_later(self, exchange: int, kind: int, age: int) -> float:
         """The share of notices that are still to come when their bids are this old."""
@@ -106,6 +107,16 @@ class Exchanges(NamedTuple):
         """Whether all but `share` of notices would have come. A burst of calls does not make a bid old in seconds."""
         usual = self.notices[exchange, kind].seconds
         return bool(age > 0 and (usual < 1 or 2 * seconds >= usual) and self.share_later(exchange, kind, age) <= share)
+
+    def is_due(self, exchange: int, kind: int, age: int, seconds: float) -> bool:
+        """Whether to learn from a bid now. Waiting out a far tail would leave the model only corrections to learn."""
+        notices = self.notices[exchange, kind]
+        waited = notices.received > _REFRESH and _bucket(age) > notices.median + _LONGEST_WAIT * _PER_DOUBLING
+        return waited or self.is_overdue(exchange, kind, age, seconds, LATE_SHARE)
+
+    def first_review(self, exchange: int) -> int:
+        """The first doubling of a new bid's age at which anything can have changed."""
+        return max(int(self.notices[exchange, WINS].median) // _PER_DOUBLING - _EARLY_REVIEWS, 0)
 
     def count_loss(self, exchange: int, reported: bool) -> None:
         habits = self.habits[exchange]
@@ -161,5 +172,5 @@ def exchanges() -> Exchanges:
         whole="key bids wins outcomes first_billable",
         real="spend predicted_wins actual_wins ties_lose last_minimum win_rate reported unreported billed unbilled",
     )
-    notices = records((rows, 2), whole="received last_call longest first_review", real="seconds")
+    notices = records((rows, 2), whole="received last_call longest median", real="seconds")
     return Exchanges(habits, notices, np.zeros((rows, 2, _BUCKETS)), np.zeros((rows, 2, _BUCKETS)))

@@ -175,7 +175,7 @@ class OutcomeRules(NamedTuple):
 
         # Where losses are only presumed, prompt wins would bias the model. So all outcomes wait for the same age.
         waits = silent or (presuming and exchanges.reports_only_wins(exchange))
-        due = lapsed or not waits or given_up or exchanges.is_overdue(exchange, kind, max(age, 1), seconds, LATE_SHARE)
+        due = lapsed or not waits or given_up or exchanges.is_due(exchange, kind, max(age, 1), seconds)
         result = WON if won else LOST if bid.heard == LOST else NOTHING
         mediated = kind == BILLS and exchanges.mediated(exchange)
         if unheard or (unconfirmed and mediated):

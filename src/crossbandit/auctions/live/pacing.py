@@ -115,19 +115,13 @@ class Pacer(NamedTuple):
         demand.cost, demand.squares = (demand.cost + own - demand.committed) * fading, demand.squares * fading
         demand.committed = own
         square = target * demand.squares / demand.cost if demand.cost > 0 and demand.squares > 0 else 1.0
-        demand.last_square = min(max(square, _LEAST_MULTIPLIER**2), 1.0)
-        demand.squares += demand.last_square
-        multiplier = math.sqrt(demand.last_square)
+        multiplier = math.sqrt(min(max(square, _LEAST_MULTIPLIER**2), 1.0))
+        demand.squares += multiplier**2
         if side != BASELINE:
             plan.multiplier = multiplier
         elif square > 1:
             plan.forgone += target * (1 - 1 / square)  # given to our bids, it would flatter them
         return multiplier
-
-    def discount(self, account: int, side: int) -> None:
-        """The last auction's bid could not be reserved, so its cost of nothing says nothing about demand."""
-        demand = self.demands[account, int(side == BASELINE)]
-        demand.squares -= demand.last_square
 
     def position(self, account: int, accounts: Accounts, clock: Clock, serial: int) -> float:
         """The seconds or auctions that have passed in the current period, which is renewed if it is over."""
@@ -198,4 +192,4 @@ def pacer() -> Pacer:
         real="length start position multiplier forgone recent_auctions recent_traffic period_auctions period_traffic",
         flags="by_seconds repeat has_start",
     )
-    return Pacer(plans, records((1, 2), real="auctions cost squares last_square committed"))
+    return Pacer(plans, records((1, 2), real="auctions cost squares committed"))

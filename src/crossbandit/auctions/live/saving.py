@@ -10,7 +10,6 @@ from crossbandit.auctions.features.keys import MOST_KEYS
 from crossbandit.auctions.live.engine import Engine
 from crossbandit.auctions.live.holdout import BASELINE
 from crossbandit.auctions.live.ids import LARGEST_BASE
-from crossbandit.auctions.live.outcomes import DOUBLINGS
 from crossbandit.auctions.live.records import read_ring, write_ring
 from crossbandit.checkpoint import Arrays
 
@@ -72,8 +71,9 @@ def restored(fresh: Engine, exchanges: int, arrays: Arrays) -> Engine:
     _require(0 <= counters.first_held <= counters.first_waiting <= counters.issued, "the count of bids")
     _require(bids.dtype.names == pending.bids.dtype.names and engine.terms[0].campaigns == campaigns, "a table")
     _require(0 <= engine.traffic.progress[0].slot < len(engine.traffic.weights), "the time of day")
-    _require(_within(notices["longest"], engine.model.exchanges.delays.shape[2] - 1), "a delay")
-    _require(_within(notices["first_review"], DOUBLINGS - 1), "a review")
+    _require(
+        _within(np.r_[notices["longest"], notices["median"]], engine.model.exchanges.delays.shape[2] - 1), "a delay"
+    )
     _require(len(runs) > 0 and _within(runs, LARGEST_BASE), "an id")
     most = {"exchange": exchanges, "campaign": campaigns, "side": BASELINE, "key_count": MOST_KEYS, "price": 2**53}
     for name, highest in (most | {"auction": len(formats.NAMES) - 1, "tie_step": 1}).items():
