@@ -9,9 +9,9 @@ division by zero gives inf or NaN: validate at the Python edge. `NUMBA_BOUNDSCHE
 `NUMBA_DISABLE_JIT=1` runs the same code as plain Python.
 """
 
-import functools
 import inspect
 from collections.abc import Callable
+from types import MethodType
 from typing import Any, Generic, TypeVar, cast
 
 import numba
@@ -73,9 +73,13 @@ def bind(function: Callable[..., Any], held: Any, *examples: Any, nogil: bool = 
         return uncompiled.bind(function, held, *examples)
     stored_type, storage = states.store(held)
     entry = dispatcher(function, nogil).compile((stored_type, *map(numba.typeof, examples)))
-    bound = functools.partial(entry, storage.ctypes.data)
-    vars(bound)["keeps_alive"] = (held, storage)
-    return bound
+    address = _Address(storage.ctypes.data)
+    address.keeps_alive = held, storage
+    return MethodType(entry, address)  # `functools.partial` would copy the arguments twice at each call
+
+
+class _Address(int):
+    keeps_alive: tuple[Any, ...]
 
 
 class cached_property(Generic[Value]):

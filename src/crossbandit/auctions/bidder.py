@@ -109,16 +109,14 @@ class Bidder(BidderCore):
         sent = _NAN if sent is None else self._money("sent", sent)
         now = _NAN if now is None else now if type(now) is float and -LATEST_TIME < now < LATEST_TIME else _seconds(now)
         try:  # the signs keep out text, which compiled code would parse
-            packed, routes, call = (
-                NO_FEATURES if segment is None is features else pack((segment, features)),
-                self._routes,
-                self._bid,
-            )
+            packed = NO_FEATURES if segment is None and features is None else pack((segment, features))
+            call, routes = self._bid, self._routes
             if exchange is None and campaign is None and auction is None and ceiling is None:
                 made = call(+value, +floor, packed, routes.usual, baseline, sent, now, time())
             else:
-                route = routes.exchanges[exchange] + routes.campaigns[campaign] + routes.auctions[auction]
-                limit, route = (floor, route) if ceiling is None else (_NAN if floor else ceiling, route + CEILING)
+                limit, route = floor, routes.exchanges[exchange] + routes.campaigns[campaign] + routes.auctions[auction]
+                if ceiling is not None:
+                    limit, route = _NAN if floor else ceiling, route + CEILING
                 made = call(+value, +limit, packed, route, baseline, sent, now, time())
         except _UNUSUAL:
             made = BUSY, _NAN
