@@ -12,7 +12,10 @@ from crossbandit.errors import InputError
 def merge(bidders: Iterable[Bidder], base: Bidder | None = None) -> Bidder:
     """A new bidder that knows what all of `bidders` do, and has no bids, totals or budget.
 
-    `base` is the model that they all started from, which is counted once. Leave it out if they started from nothing.
+    Parameters
+    ----------
+    bidders : Bidders with the same strategy and tick. They are not changed, and may go on bidding meanwhile.
+    base : The model that they all started from, which is counted once. Leave it out if they started from nothing.
 
     >>> fleet = [Bidder(tick=1), Bidder(tick=1)]
     >>> for bidder in fleet:
@@ -23,7 +26,6 @@ def merge(bidders: Iterable[Bidder], base: Bidder | None = None) -> Bidder:
     bidders = list(bidders)
     if not bidders or not all(isinstance(bidder, Bidder) for bidder in bidders):
         raise InputError("merge needs one or more bidders")
-    # Copies of the models alone, so that the bidders can go on bidding meanwhile.
     merged, *relatives = (bidders[0].with_model(bidder) for bidder in [base, *bidders])
     lessons = merged.lessons + sum(relative.lessons - merged.lessons for relative in relatives)
     lineage = joined(merged.lineage, [relative.lineage for relative in relatives], lessons)

@@ -173,7 +173,14 @@ class BidderCore(checkpoint.Saveable):
         keys_of("segment", {"feature": 0})
 
     def stats(self, campaign: str | None = None) -> Stats:
-        """The totals of all bids, or of one campaign's."""
+        """The totals of all bids, or of one campaign's: `spend`, `surplus`, `wins`, `budget_left`, `gain` and more.
+
+        >>> from crossbandit import Bidder
+        >>> bidder = Bidder(tick=1, strategy="constant:0.5")
+        >>> _ = bidder.observe(bidder.bid(100), won=True)
+        >>> bidder.stats().spend, bidder.stats().surplus
+        (50.0, 50.0)
+        """
         with self.lock:
             account = self._routes.campaign_number(campaign)
             return account_stats(self.engine, account, [self._budgets[account]])[0]
@@ -205,7 +212,15 @@ class BidderCore(checkpoint.Saveable):
         return np.array([is_held_out(engine.key, number, holdout) for number in range(last - rows, last)], np.bool_)
 
     def adopt(self, model: "BidderCore") -> None:
-        """Replace what this bidder has learned with what `model` has. Pending bids, budgets and totals stay."""
+        """Replace what this bidder has learned with what `model` has. Pending bids, budgets and totals stay.
+
+        >>> from crossbandit import Bidder
+        >>> bidder, model = Bidder(), Bidder()
+        >>> _ = model.observe(model.bid(2.40), won=False)
+        >>> bidder.adopt(model)
+        >>> bidder.lessons
+        1
+        """
         self.prepare(model)()
 
     def with_model(self, model: "BidderCore | None", **changes: Any) -> Self:

@@ -10,6 +10,7 @@ from crossbandit import _jit, draws
 from crossbandit.auctions.arrays import Floats, Whole
 from crossbandit.auctions.features.keys import MOST_KEYS, Keys, Request
 from crossbandit.auctions.formats import Format
+from crossbandit.auctions.live import ageing
 from crossbandit.auctions.live.accounts import CURRENT, Accounts, accounts, accounts_of
 from crossbandit.auctions.live.clock import Clock, clock
 from crossbandit.auctions.live.exchanges import exchanges
@@ -70,13 +71,13 @@ class Engine(NamedTuple):
             for serial in range(max(terms.first_in_doubt, counters.first_waiting), counters.issued):
                 self.pending.bid(serial).time = self.clock.time()
             terms.first_in_doubt = counters.issued
-        if counters.first_waiting < counters.issued and self.outcomes.is_past_expiry(counters.first_waiting):
-            self.outcomes.expire(rows)
+        if counters.first_waiting < counters.issued and ageing.is_past_expiry(self.outcomes, counters.first_waiting):
+            ageing.expire(self.outcomes, rows)
         if bidding:
             counters.calls += 1
             self.traffic.add(self.clock.calendar(), rows)
             if rows > 1 or not counters.calls % _CALLS_A_REVIEW:
-                self.outcomes.review(rows)
+                ageing.review(self.outcomes, rows)
 
     def offer(
         self, value: float, limit: float, keys: Keys, route: Route, baseline: float, sent: float
@@ -131,7 +132,7 @@ class Engine(NamedTuple):
 
     def issue(self, request: Request, route: Route, side: int, price: int, probability: float) -> int:
         while self.pending.is_full(len(request.features)):
-            self.outcomes.push_out()
+            ageing.push_out(self.outcomes)
         serial = self.pending.add(request.features, self.note, self.model.exchanges.first_review(route.exchange))
         bid = self.pending.bid(serial)
         bid.time, bid.call = self.clock.time(), self.pending.counters[0].calls
@@ -175,8 +176,8 @@ class Engine(NamedTuple):
             booked = kind in (WON, BILLED) and self.tick.holds(money)
             booked = booked and outcomes.book_forgotten(serial, campaign, money * multiplier)
             return APPLIED if booked and kind == BILLED else TOO_LATE
-        if outcomes.is_past_expiry(serial):
-            outcomes.lapse(serial)  # in case a long queue of others is ahead of it
+        if ageing.is_past_expiry(outcomes, serial):
+            ageing.lapse(outcomes, serial)  # in case a long queue of others is ahead of it
         if kind == BILLED:
             status = outcomes.hear_bill(serial, money, multiplier)
         else:

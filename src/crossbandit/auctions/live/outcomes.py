@@ -11,7 +11,7 @@ from crossbandit import _jit
 from crossbandit.auctions.arrays import Whole
 from crossbandit.auctions.features.keys import Keys, Request
 from crossbandit.auctions.formats import SECOND_PRICE, Format
-from crossbandit.auctions.live.accounts import Accounts, accounts_of
+from crossbandit.auctions.live.accounts import Accounts
 from crossbandit.auctions.live.clock import Clock
 from crossbandit.auctions.live.exchanges import BILLS, LATE_SHARE, WINS, Exchanges
 from crossbandit.auctions.live.holdout import NO_TRIAL
@@ -19,7 +19,6 @@ from crossbandit.auctions.live.model import Model, Outcome
 from crossbandit.auctions.live.pending import (
     EXPIRED,
     IN_FULL,
-    LAPSED,
     LIKELY,
     LOST,
     NOTHING,
@@ -37,7 +36,6 @@ APPLIED, DUPLICATE, CORRECTED, TOO_LATE = range(4)
 DOUBLINGS = 32  # of a bid's age, at each of which it is reviewed
 
 _LOST_CAUSE = 0.002  # even where losses are reported, a bid is given up once only this share of wins come later
-_SWEEP = 1024  # the most bids that one call expires, beyond its own number: about a millisecond's work
 _FIRST_BILL_REACH = 64  # wins this many bids before the first one billed could have been billed too
 _LEAST_PROBABILITY = 0.01  # no prediction is trusted to be nearer to 0 or 1
 
@@ -52,6 +50,11 @@ def trusted(probability: float) -> float:
 def _rank(result: int) -> int:
     """A notice overrides only one of a lower rank."""
     return 3 if result == WON else 2 if result == LOST else 1 if result == VOID else 0
+
+
+@_jit.inline
+def _has_won(bid: Any) -> bool:
+    return bool(bid.billed or bid.heard == WON)
 
 
 @_jit.state
@@ -135,57 +138,81 @@ class OutcomeRules(NamedTuple):
 
     @_jit.outline
     def reconcile(self, serial: int) -> None:
-        bid, exchanges, presuming = self.pending.bid(serial), self.exchanges, self.terms[0].silence_is_loss
-        exchange, lapsed = bid.exchange, bid.stage != WAITING
-        age, seconds = self.pending.counters[0].calls - bid.call, self.clock.time() - bid.time
-        won = bid.billed or bid.heard == WON
-        billable = won and exchanges.may_bill(exchange, serial)
+        bid = self.pending.bid(serial)
+        billable = _has_won(bid) and self.exchanges.may_bill(bid.exchange, serial)
         if (
             billable
             and not bid.bill_counted
-            and (lapsed or exchanges.is_overdue(exchange, BILLS, age, seconds, LATE_SHARE))
+            and (bid.stage != WAITING or self.is_overdue(bid, BILLS, self.age(bid), LATE_SHARE))
         ):
             bid.bill_counted = True
-            exchanges.count_bill(exchange, bid.billed)
+            self.exchanges.count_bill(bid.exchange, bid.billed)
 
-        unconfirmed, unheard = self.is_unconfirmed(serial, bid), not won and bid.heard == NOTHING
-        kind = BILLS if self.needs_bills(exchange) else WINS
-        # While no notices come, as in an outage, bids grow no older as far as money is concerned.
-        proven_age = exchanges.notices[exchange, kind].last_call - bid.call
-        given_up = False
-        if unheard or unconfirmed:
-            given_up = presuming and exchanges.is_overdue(exchange, kind, proven_age, seconds, _LOST_CAUSE)
-            # If no loss has ever been reported, wins that stop are more likely a rise in prices than an outage.
-            waited = proven_age if exchanges.habits[exchange].reported else age
-            if not bid.loss_counted and exchanges.is_overdue(exchange, kind, waited, seconds, LATE_SHARE):
-                bid.loss_counted = bid.unreported = True
-                exchanges.count_loss(exchange, False)
-        elif won and bid.unreported:
-            bid.unreported = False
-            exchanges.uncount_loss(exchange)
-        silent = presuming and exchanges.silent(exchange)
-
-        if not bid.billed:
-            self.book(serial, bid, self.price_paid(bid) if won and not unconfirmed else math.nan, 1.0)
-        if lapsed or not (unheard or unconfirmed):
-            self.reserve(serial, bid, RELEASED, 0.0)
-        else:
-            in_full = bid.reservation != LIKELY and not given_up and not (silent and proven_age > 0)
-            self.reserve(serial, bid, IN_FULL if in_full else LIKELY, self.likelihood(bid, kind, in_full, proven_age))
-
-        # Where losses are only presumed, prompt wins would bias the model. So all outcomes wait for the same age.
-        waits = silent or (presuming and exchanges.reports_only_wins(exchange))
-        due = lapsed or not waits or given_up or exchanges.is_due(exchange, kind, max(age, 1), seconds)
-        result = WON if won else LOST if bid.heard == LOST else NOTHING
-        mediated = kind == BILLS and exchanges.mediated(exchange)
-        if unheard or (unconfirmed and mediated):
-            presumed = presuming and (lapsed or given_up or (silent and due and age > 0))
-            result = LOST if presumed or (bid.learned == LOST and (unheard or (age > 0 and due))) else result
-        if bid.stage != EXPIRED and (due or bid.learned != NOTHING):
-            self.learn(serial, bid, result, math.nan if mediated or (won and result == LOST) else bid.minimum)
-
+        unheard = bid.heard == NOTHING and not bid.billed
+        in_doubt = unheard or self.is_unconfirmed(serial, bid)
+        kind = BILLS if self.needs_bills(bid.exchange) else WINS  # the notice that decides
+        self.count_silence(bid, kind, in_doubt)
+        presuming = self.terms[0].silence_is_loss
+        given_up = in_doubt and presuming and self.is_overdue(bid, kind, self.proven_age(bid, kind), _LOST_CAUSE)
+        self.reconcile_money(serial, bid, kind, in_doubt, given_up)
+        deferred = bid.stage != EXPIRED and self.reconcile_model(serial, bid, kind, in_doubt, given_up)
         awaits_bill = billable and not (bid.billed and bid.bill_counted)
-        self.pending.mark_unsettled(serial, not lapsed and (unheard or awaits_bill or bid.learned != result))
+        self.pending.mark_unsettled(serial, bid.stage == WAITING and (unheard or awaits_bill or deferred))
+
+    def age(self, bid: Any) -> int:
+        return int(self.pending.counters[0].calls - bid.call)
+
+    def proven_age(self, bid: Any, kind: int) -> int:
+        """A bid's age at its exchange's last notice. In an outage, bids grow no older by this measure."""
+        return int(self.exchanges.notices[bid.exchange, kind].last_call - bid.call)
+
+    def is_overdue(self, bid: Any, kind: int, age: int, share: float) -> bool:
+        return self.exchanges.is_overdue(bid.exchange, kind, age, self.clock.time() - bid.time, share)
+
+    def presumes_losses(self, exchange: int) -> bool:
+        return bool(self.terms[0].silence_is_loss and self.exchanges.silent(exchange))
+
+    def count_silence(self, bid: Any, kind: int, in_doubt: bool) -> None:
+        if in_doubt and not bid.loss_counted:
+            # If no loss has ever been reported, wins that stop are more likely a rise in prices than an outage.
+            age = self.proven_age(bid, kind) if self.exchanges.habits[bid.exchange].reported else self.age(bid)
+            if self.is_overdue(bid, kind, age, LATE_SHARE):
+                bid.loss_counted = bid.unreported = True
+                self.exchanges.count_loss(bid.exchange, False)
+        elif bid.unreported and _has_won(bid) and not in_doubt:
+            bid.unreported = False
+            self.exchanges.uncount_loss(bid.exchange)
+
+    def reconcile_money(self, serial: int, bid: Any, kind: int, in_doubt: bool, given_up: bool) -> None:
+        if not bid.billed:
+            self.book(serial, bid, self.price_paid(bid) if bid.heard == WON and not in_doubt else math.nan, 1.0)
+        reservation, probability = RELEASED, 0.0
+        if in_doubt and bid.stage == WAITING:
+            age = self.proven_age(bid, kind)
+            in_full = (
+                bid.reservation != LIKELY and not given_up and not (age > 0 and self.presumes_losses(bid.exchange))
+            )
+            reservation, probability = IN_FULL if in_full else LIKELY, self.likelihood(bid, kind, in_full, age)
+        self.reserve(serial, bid, reservation, probability)
+
+    def reconcile_model(self, serial: int, bid: Any, kind: int, in_doubt: bool, given_up: bool) -> bool:
+        """Returns whether the bid has an outcome that must wait to be learned.
+
+        Where losses are only presumed, prompt wins would bias the model, so all outcomes wait for the same age.
+        """
+        exchange, age, presuming = bid.exchange, self.age(bid), self.terms[0].silence_is_loss
+        silent, final = self.presumes_losses(exchange), given_up or bid.stage != WAITING
+        waits = silent or (presuming and self.exchanges.reports_only_wins(exchange))
+        due = final or not waits or self.exchanges.is_due(exchange, kind, max(age, 1), self.clock.time() - bid.time)
+        mediated = kind == BILLS and self.exchanges.mediated(exchange)
+
+        result = WON if _has_won(bid) else LOST if bid.heard == LOST else NOTHING
+        if in_doubt and (result == NOTHING or mediated):
+            presumed = presuming and (final or (silent and due and age > 0))
+            result = LOST if presumed or bid.learned == LOST else result
+        if due or bid.learned != NOTHING:
+            self.learn(serial, bid, result, math.nan if mediated else bid.minimum)
+        return bool(bid.learned != result)
 
     def price_paid(self, bid: Any) -> float:
         """What a win costs, as far as is known without a bill."""
@@ -272,61 +299,3 @@ class OutcomeRules(NamedTuple):
             predicted, actual = added * float(bid.probability), int(result == WON) - int(bid.learned == WON)
             habits.predicted_wins, habits.actual_wins = habits.predicted_wins + predicted, habits.actual_wins + actual
             self.accounts.count_prediction(bid.campaign, predicted, actual)
-
-    @_jit.outline
-    def review(self, rows: int) -> None:
-        """Reconcile the unsettled bids whose age has just doubled. `rows` is the size of the call being served."""
-        pending, counters = self.pending, self.pending.counters[0]
-        if not counters.unsettled:
-            self.reviewed[DOUBLINGS] = counters.issued  # the extra entry stands for all the others
-            return
-        first, end = max(counters.first_waiting, self.reviewed[DOUBLINGS]), counters.issued
-        for doubling in range(DOUBLINGS):
-            serial = max(self.reviewed[doubling], first)
-            end = min(end, serial + _SWEEP + 2 * rows)
-            while serial < end:
-                if 0 < pending.unsettled[pending.slot(serial)] <= doubling + 1:
-                    if (counters.calls - pending.bid(serial).call) >> doubling == 0:
-                        break
-                    self.reconcile(serial)
-                serial += 1
-            self.reviewed[doubling] = end = serial
-            if serial == first:
-                break
-
-    def is_past_expiry(self, serial: int) -> bool:
-        return bool(self.pending.bid(serial).time + self.terms[0].expire_after <= self.clock.time())
-
-    @_jit.outline
-    def expire(self, rows: int) -> None:
-        counters = self.pending.counters[0]
-        end = min(counters.issued, counters.first_waiting + _SWEEP + 2 * rows)
-        while counters.first_waiting < end and self.is_past_expiry(counters.first_waiting):
-            self.lapse(counters.first_waiting)
-            counters.first_waiting += 1
-
-    def lapse(self, serial: int) -> None:
-        bid = self.pending.bid(serial)
-        if bid.stage == WAITING:
-            bid.stage = LAPSED
-            if self.pending.unsettled[self.pending.slot(serial)]:
-                self.reconcile(serial)
-            if bid.heard == NOTHING and not bid.billed:
-                bid.stage = EXPIRED
-                for account in accounts_of(bid.campaign):
-                    self.accounts.totals[account].expired += 1
-
-    def push_out(self) -> None:
-        """Forget the oldest bid. That alone never makes it a loss."""
-        counters = self.pending.counters[0]
-        serial, bid = counters.first_held, self.pending.bid(counters.first_held)
-        if self.pending.unsettled[self.pending.slot(serial)]:
-            self.reconcile(serial)
-            if bid.reservation != RELEASED:
-                for account in accounts_of(bid.campaign):
-                    self.accounts.totals[account].expired += bid.learned != NOTHING
-                    self.accounts.totals[account].pushed_out += bid.learned == NOTHING
-            self.reserve(serial, bid, RELEASED, 0.0)
-            self.pending.mark_unsettled(serial, False)
-        counters.first_held += 1
-        counters.first_waiting = max(counters.first_waiting, counters.first_held)
