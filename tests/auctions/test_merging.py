@@ -48,11 +48,11 @@ def test_counting_twice_is_refused():
 def test_adopting_keeps_pending_bids_with_their_segments_and_campaigns():
     bidder = cb.Bidder(tick=1)
     bidder.configure(campaign="shoes", budget=cb.Budget(10**6, auctions=200))
-    bids = [bidder.bid(100, 70, segment="mine", campaign="shoes") for _ in range(200)]
+    bids = [bidder.bid(100, segment="mine", campaign="shoes") for _ in range(200)]
     bidder.adopt(teach(cb.Bidder(tick=1), "theirs", [10] * 200))
     assert {bidder.observe(bid, False, 100) for bid in bids[1:]} | {bidder.observe(bids[0], True)} == {"applied"}
-    mine, theirs = (bidder.win_curve(100, name, [80], floor=70).chances[0] for name in ("mine", "theirs"))
-    assert mine < 0.1 < theirs
+    mine, theirs = (bidder.win_curve(100, name, [50]).chances[0] for name in ("mine", "theirs"))
+    assert mine < 0.2 < 0.5 < theirs
     assert (bidder.lessons, bidder.stats("shoes").spend) == (400, bids[0].price)
 
 
