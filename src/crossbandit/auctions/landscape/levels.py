@@ -39,7 +39,7 @@ _SMOOTHING = 0.05  # outcomes added to each cell's mass, so that empty cells kee
 class LevelTuning(NamedTuple):
     hysteresis: float = 2.5  # how many times its cost a move must gain
     memory: float = 0.9  # the part of the tallies that each review keeps
-    unreachable: float = 0.05  # the weight of prices beyond the request's value, which no bid can use
+    unreachable: float = 0.4  # the weight of prices beyond the request's value, which no bid can use
     neighbourhood: float = 0.4  # how far from a censored outcome's end, in logarithms, its posterior is counted
     round_odds: float = 0.4  # the extra prior odds of a multiple of five, and again of a price with one digit
     width_power: float = 0.7  # a cell's prior mass grows as this power of its width

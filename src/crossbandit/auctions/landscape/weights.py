@@ -43,19 +43,19 @@ _LOYALTY = 1.3  # how much more useful a feature must be to displace one that is
 
 class WeightTuning(NamedTuple):
     # A weight's step is rate × gradient / √(floor + Σ gradient²), with a rate and a floor for each of PARTS.
-    rates: tuple[float, ...] = (0.02, 0.025, 0.06, 0.025, 0.035, 0.007)
+    rates: tuple[float, ...] = (0.025, 0.025, 0.12, 0.025, 0.035, 0.007)
     floors: tuple[float, ...] = (0.018, 0.045, 0.05, 0.035, 0.05, 0.04)
     memory: float = 8000.0  # a row's outcomes over which those sums fade by a factor e
     gain_rate: float = 0.55  # the same for gains
-    gain_floor: float = 0.2
+    gain_floor: float = 0.12
     gain_memory: float = 4000.0
     most_gain: float = 12.0
     band_gain: float = 0.3  # the first gains of a band and of a pair; a feature's are 1
-    number_gain: float = 0.8
-    pair_gain: float = 0.4
+    number_gain: float = 0.4
+    pair_gain: float = 0.5
     # The constant's row sees every outcome, so it is where a new point mass shows first. Gains judge only the present
     # fit, and would silence it in a calm spell.
-    constant_boost: float = 2.0  # on the rates of its levels and relative cells
+    constant_boost: float = 1.7  # on the rates of its levels and relative cells
     least_constant_gain: float = 0.7
 
 

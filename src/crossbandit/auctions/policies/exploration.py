@@ -85,6 +85,7 @@ class Explorer(NamedTuple):
         # Another bidder's censored outcomes say little about the bids that it never tried.
         history.outcomes += exact or not logged
         history.censored += ((not exact) - history.censored) / min(history.outcomes + 1, _CENSORING_MEMORY)
+        history.censored *= history.censored > 1e-9  # or it would end as a subnormal number, which is slow
         history.lowest = min(history.lowest, interval.at_most)
         if interval.above > -UNBOUNDED:
             headroom = 0 if exact else int(self.tuning.headroom * abs(interval.above))
