@@ -22,6 +22,8 @@ from crossbandit.auctions.landscape.weights import ROW, Weights, WeightTuning, w
 
 _FIRST_REVIEW, _LONGEST_WAIT = 8, 1024  # outcomes; in between, reviews come each time that outcomes grow by an eighth
 _ROWS_AN_OUTCOME = 2  # moving levels rewrites every row, so it waits until that costs no more than this
+_VALUE_MEMORY = 5000  # outcomes over which the typical value is measured
+_MOST_LOG_STAKE = 3.0  # so that one huge value cannot throw the gains
 
 
 class Tuning(NamedTuple):
@@ -41,7 +43,7 @@ class PriceModel(NamedTuple):
     location: Location
     weights: Weights
     cells: Cells
-    schedule: NDArray[Any]  # one record: the outcomes at which `pairs` and `levels` are next reviewed
+    schedule: NDArray[Any]  # one record: when `pairs` and `levels` are next reviewed, and the mean `log_value`
     last: NDArray[Any]  # scratch: one record, with the request that the parts now describe, if it is still `valid`
     last_keys: Keys
 
@@ -89,7 +91,7 @@ class PriceModel(NamedTuple):
             reach = math.inf if math.isnan(last.log_value) else self.axis.sign * last.log_value
             self.cells.levels.tally(self.cells.posterior, interval, reach)
         self.location.update(self.terms, last.terms, interval, weight)
-        self.weights.step(self.terms, last.terms, weight)
+        self.weights.step(self.terms, last.terms, weight, self.stake())
 
         outcomes = self.terms.counters[0].outcomes
         wait = min(_FIRST_REVIEW + outcomes // 8, _LONGEST_WAIT)
@@ -102,6 +104,14 @@ class PriceModel(NamedTuple):
                 self.cells.link_runs()
                 wait = max(wait, self.weights.pool[0].used // _ROWS_AN_OUTCOME)
             schedule.levels = outcomes + wait
+
+    def stake(self) -> float:
+        """The value of the request at hand, over the typical one."""
+        schedule, log_value = self.schedule[0], self.last[0].log_value
+        if math.isnan(log_value):
+            return 1.0
+        schedule.log_value += (log_value - schedule.log_value) / min(self.terms.counters[0].outcomes, _VALUE_MEMORY)
+        return math.exp(min(log_value - schedule.log_value, _MOST_LOG_STAKE))
 
     def has_levels(self) -> bool:
         return bool(self.terms.counters[0].outcomes > 0)
@@ -136,7 +146,7 @@ def model(sign: int, max_values: int, tuning: Tuning) -> PriceModel:
         location=location(axis, tuning.location),
         weights=weights(tuning.weights, own_terms),
         cells=cells(tuning.cells, levels(axis, tuning.levels)),
-        schedule=_jit.record(whole="pairs levels"),
+        schedule=_jit.record(whole="pairs levels", real="log_value"),
         last=_jit.record(whole="limit keys terms", real="value log_value", flags="valid"),
         last_keys=np.zeros(MOST_KEYS, np.int64),
     )

@@ -96,8 +96,11 @@ class Weights(NamedTuple):
                     lanes.store(sums, at, lanes.load(sums, at) + gain * lanes.load(rows, row + at))
 
     @_jit.outline
-    def step(self, terms: Terms, count: int, weight: float) -> None:
-        """Move the active rows and their gains along `gradient`. A `weight` of −1 takes an outcome back."""
+    def step(self, terms: Terms, count: int, weight: float, stake: float) -> None:
+        """Move the active rows and their gains along `gradient`. A `weight` of −1 takes an outcome back.
+
+        Gains are shared by cheap requests and dear ones, so each counts for them by its `stake`.
+        """
         tuning, rows, gains, moves, fresh = self.tuning, self.rows, self.gains, self.moves, max(weight, 0.0)
         kept = 1 - fresh / tuning.memory
         for index in range(count):
@@ -118,7 +121,7 @@ class Weights(NamedTuple):
                     lanes.store(rows, row * ROW + at, weights + rate * gradient * lanes.rough_rsqrt(squares + floor))
                 moves[start + part] = lanes.total(product)
         for index in range(count):
-            at, move = terms.active[index].field * GAINS, lanes.load(moves, index * lanes.WIDTH)
+            at, move = terms.active[index].field * GAINS, stake * lanes.load(moves, index * lanes.WIDTH)
             squares = (1 - fresh / tuning.gain_memory) * lanes.load(gains, at + lanes.WIDTH) + fresh * move * move
             moved = lanes.load(gains, at) + weight * tuning.gain_rate * move * lanes.rough_rsqrt(
                 squares + tuning.gain_floor
