@@ -97,7 +97,10 @@ def _assumptions(assessment: Assessment) -> Iterator[str]:
     if listed := "; ".join(f"{share:.1%} {reason}" for reason, share in reasons.items() if share):
         yield f"Auctions where the log does not say if the suggested bid would have won: {listed}."
     if not gain.estimate_is_supported and not gain.doubly_robust:
-        yield "The model offers no guess at the gain, because this log does not show how bids like its own would do."
+        yield (
+            "The model offers no guess at the gain, because this log does not show how bids like its own would do. "
+            "If your bidder used other facts about each request, give them with --feature."
+        )
     if gain.ties == "either":
         yield f"The log's ties went both ways ({counts.ties_won:,} won, {counts.ties_lost:,} lost)."
     elif gain.from_ties and not counts.ties_won:

@@ -171,7 +171,8 @@ def _direction(log: OwnLog, rows: Outcomes) -> Findings:
         yield (
             f"{'lower' if buying else 'higher'} bids win more often here, at like values. If the "
             f"{'lowest' if buying else 'highest'} bid wins, give --auction {'procurement' if buying else 'first-price'}"
-            ". Otherwise check that --won is not reversed, and name what your bidder knew of prices with --feature"
+            ". If your bidder knew which requests are expensive, name the columns that told it with --feature: without "
+            "them the model would bid worse than it did. Otherwise check that --won is not reversed"
         )
 
 
