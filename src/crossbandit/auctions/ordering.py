@@ -147,23 +147,24 @@ class _OnDisk(Generic[R]):
     def __init__(self, batches: Iterable[R], most_bytes: float) -> None:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115 (it has no name, so not even a kill leaves it behind)
         weakref.finalize(self, self._file.close)
-        self._lock, self._starts = threading.Lock(), []
+        self._lock, self._batches = threading.Lock(), []
         for rows in batches:
-            self._like = rows[np.arange(0)]
-            self._starts.append(self._file.tell())
-            if self._starts[-1] > most_bytes:
+            if (start := self._file.tell()) > most_bytes:
                 raise _NoRoomError
+            self._like = rows[np.arange(0)]
+            self._batches.append((start, len(rows)))
             try:
-                for array in rows.arrays().values():
-                    np.save(self._file, array)
+                self._file.writelines(np.ascontiguousarray(array).data for array in rows.arrays().values())
             except OSError as error:
                 raise _no_room(error) from None
 
     def __iter__(self) -> Iterator[R]:
-        for start in self._starts:
+        for start, rows in self._batches:
+            arrays = {name: np.empty((rows, *a.shape[1:]), a.dtype) for name, a in self._like.arrays().items()}
             with self._lock:
                 self._file.seek(start)
-                arrays = {name: np.load(self._file) for name in self._like.arrays()}
+                for array in arrays.values():
+                    self._file.readinto(array.data)
             yield self._like.with_arrays(arrays)
 
 
@@ -269,5 +270,7 @@ def _by_content(rows: R) -> R:
 @_jit.kernel
 def _absorb(digests: Whole, table: Whole) -> None:
     for row in range(len(table)):
+        mixed = 0  # the terms do not wait for each other, so the processor overlaps them
         for column in range(table.shape[1]):
-            digests[row] = scramble(digests[row] ^ scramble(table[row, column] + 1))
+            mixed ^= scramble(table[row, column] ^ column)
+        digests[row] = scramble(digests[row] >> 1 ^ mixed)
