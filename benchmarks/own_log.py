@@ -223,7 +223,7 @@ def main():
     parts = {"verdicts": verdicts, "propensities": propensities}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--logs", type=int, default=420)
-    parser.add_argument("--first-seed", type=int, default=10_000, help="the checks were designed on seeds below this")
+    parser.add_argument("--first-seed", type=int, default=20_000, help="the checks were designed on seeds below this")
     parser.add_argument("--part", choices=parts)
     parser.add_argument("--verbose", action="store_true", help="print each log that went wrong")
     options = parser.parse_args()

@@ -108,6 +108,8 @@ def _assumptions(assessment: Assessment) -> Iterator[str]:
             "The log shows no tie, so a bid equal to the minimum is taken to win. "
             f"If ties lose, take {money(gain.from_ties)} an auction off the gain."
         )
+    if counts.zeros > counts.with_minimum / 100 and assessment.log.zero is None:
+        yield f"{counts.zeros:,} minimums of 0 are taken to mean no rival. If they mean unknown, give --zero unknown."
     if auction.code == FIRST_PRICE and 2 * counts.unshaded > counts.learned:
         yield "Most bids equal their values. If winners paid the second price, give --auction second-price."
     if auction.code == SECOND_PRICE:

@@ -75,6 +75,7 @@ class Counts:
     too_recent: int = 0  # for their notices to have come
     lost: int = 0  # these are all among the learned rows
     with_minimum: int = 0
+    zeros: int = 0  # minimums of 0
     unshaded: int = 0  # bids of the whole value
     off_tick: int = 0
     tiny: int = 0  # off the tick, and so low that rounding changes them much
@@ -92,6 +93,7 @@ class Counts:
             "under_floor": bids < limits,
             "lost": rows.lost,
             "with_minimum": learned & ~np.isnan(minimums),
+            "zeros": learned & rows.zeros,
             "unshaded": learned & (np.abs(rows.values - rows.bids) < 1),
             "off_tick": off_tick,
             "tiny": off_tick & (rows.bids < FEW_TICKS),

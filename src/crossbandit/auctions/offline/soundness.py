@@ -136,7 +136,7 @@ def _minimums(log: OwnLog, rows: Outcomes) -> Findings:
                     "mean unknown. Give --zero unknown, or --zero price if those auctions had no rival"
                 )
             far = (minimums <= limits) | (np.abs(np.log(part.minimums.clip(0.5) / part.bids.clip(0.5))) > np.log(10))
-            if far[told].mean() >= _NEARLY_ALL and otherwise.mean() > _NEAR and not (log.zero and part.zeros.any()):
+            if far[told].mean() >= _NEARLY_ALL and otherwise.sum() >= _FEWEST and not (log.zero and part.zeros.any()):
                 yield (
                     f"{where}by the minimums to win, no {outcome} was close, yet many auctions went the other way. "
                     "The column may repeat the floor, or be in another unit. Correct it, or give --min-to-win none"
