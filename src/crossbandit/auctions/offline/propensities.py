@@ -72,17 +72,12 @@ def doubly_robust(
         if (matches := _effective(weights * margin)) < _FEWEST_MATCHES:
             return None
         reached, scale = _reach(_strata(rows, bids, matches), weights, margin)
-        # A suggestion sits on a step in the model's curve. The step may be a point mass or noise, and bids on both
-        # sides of it cannot tell which, so the interval allows for either.
-        flat = margin * (rows.won - probabilities)
-        either = [np.asarray(each * weights * scale * reached, np.float64) for each in (errors, flat)]
-        either.sort(key=np.mean)
-        low = reached * expected + either[0] + (1 - reached) * bounds.low
-        high = reached * expected + either[1] + (1 - reached) * bounds.high
+        corrections = np.asarray(reached * scale * weights * errors, np.float64)
+        low = reached * expected + corrections + (1 - reached) * bounds.low
+        high = reached * expected + corrections + (1 - reached) * bounds.high
         # As in Agresti and Coull's interval, two more losses or wins are imagined, since few matches understate both.
         imagined = 2 * reached * margin / matches
         low, high = low - imagined * probabilities, high + imagined * (1 - probabilities)
-        corrections = (either[0] + either[1]) / 2
         estimate = float((expected + corrections).mean())
 
     tick, randomised = model.bidder.tick, float((drawn & (rows.propensities < 0.5)).mean())
