@@ -31,12 +31,12 @@ def test_repeats_strays_and_a_win_after_a_loss():
     assert matches == {"bids": 4, "wins": 2, "losses": 2, "repeated_bids": 1, "repeated_notices": 2, "without_bid": 1}
 
 
-@pytest.mark.parametrize("timed", ["both", "bids", "neither"])
+@pytest.mark.parametrize("timed", ["both", "two zones", "bids", "neither"])
 def test_the_last_bids_are_not_taken_for_losses(timed):
     # Every other bid wins, notices take 40 seconds, and all files end at the same moment.
     ids = np.arange(2000)
     heard = ids[(ids % 2 == 0) & (ids + 40 < 2000)]
-    wins = {"id": heard} | ({"time": heard + 40} if timed == "both" else {})
+    wins = {"id": heard} | {"both": {"time": heard + 40}, "two zones": {"time": heard - 3560}}.get(timed, {})
     rows, matches = read(bids_of(ids) | ({} if timed == "neither" else {"time": ids}), wins=wins)
     assert rows.won.tolist() == (rows.positions % 2 == 0).tolist() == (~rows.lost).tolist()
     assert 40 <= matches["too_recent"] == 2000 - len(rows) <= (42 if timed == "both" else 140)

@@ -130,7 +130,7 @@ def test_times_in_a_named_form(read):
 
 
 def test_ids_are_the_same_as_numbers_and_as_text(read):
-    for cells in ([7, 10**15], [7.0, 1e15], [" 7", "1000000000000000"]):
+    for cells in ([7, 10**15], [7.0, 1e15], [" 7", "1000000000000000"], ["7.0", "1000000000000000"]):
         assert read({"id": cells}, Column("id", "id")) == {"id": ["7", "1000000000000000"]}
     for cells, cause in (([1e18], "rounded"), (["a", ""], "is empty")):
         with pytest.raises(InputError, match=cause):

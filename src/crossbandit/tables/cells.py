@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from crossbandit.errors import InputError
-from crossbandit.tables.arrays import EXACT_INTEGERS, spell, to_mask, to_numpy, to_strings
+from crossbandit.tables.arrays import EXACT_INTEGERS, contains, spell, to_mask, to_numpy, to_strings
 
-_UNKNOWN_WORDS = ("null", "NULL", "NA", "N/A", "\\N")  # how databases and R write an empty cell
+_UNKNOWN_WORDS = ("null", "NULL", "NA", "N/A", "n/a", "\\N")  # how databases and R write an empty cell
 UNKNOWN = "|".join(map(re.escape, _UNKNOWN_WORDS))
 _FLAGS = {
     **dict.fromkeys(["1", "1.0", "1,0", "true", "t", "yes", "y", "won", "win"], 1),
@@ -60,6 +60,8 @@ def read_ids(cells: Cells) -> pa.Array:
         cells.refuse(~exact, "is an id that has been rounded to a float: save the ids as text")
         array = array.cast(pa.int64())
     texts = pc.ascii_trim_whitespace(to_strings(array))
+    if contains(texts, "."):  # pandas writes whole numbers so if any is missing
+        texts = pc.replace_substring_regex(texts, r"^(\d{1,15})\.0+$", r"\1")
     cells.refuse((to_numpy(pc.binary_length(texts), np.int32) == 0) | to_mask(texts.is_null()), "is empty")
     return texts
 

@@ -23,6 +23,7 @@ from crossbandit.tables.arrays import from_numpy
 _WON, _LOST, _UNHEARD = 1, 0, -1
 _WINS_TIMED = 100_000  # enough to place a high quantile of their delays, for each of several exchanges
 _UNTIMED_WAIT = 0.05  # of the log's length: how late wins are taken to come, if the notices have no times
+_CLOCK_SKEW = 5.0  # seconds by which a notice may seem to come before its bid
 
 # As in the live bidder, a win overrides a loss, and a repeat can only add a minimum that was lacking.
 _LAST_WORDS = """
@@ -179,6 +180,8 @@ class Notices:
         timed, self._exchanges = wins.rows(), np.array(sorted(tallies))
         delays = np.zeros(0) if timed.heard is None else timed.heard - self._clock(timed)
         known = ~np.isnan(delays)
+        if known.any() and not -_CLOCK_SKEW <= np.median(delays[known]) <= self._expire_after:
+            known[:] = False  # the notices are on another clock, as in another time zone
         self._end = self._last_notice if known.any() else last_heard
         waits = dict.fromkeys(self._exchanges.tolist(), _UNTIMED_WAIT * (last_heard - start))
         for exchange, mask in _by_exchange(timed):
