@@ -143,6 +143,18 @@ def test_each_campaign_spends_its_own_budget_on_one_shared_model():
     assert bidder.stats().actual_wins == pytest.approx(bidder.stats().predicted_wins, rel=0.1)
 
 
+def test_a_campaign_that_buys_only_in_its_own_hours_learns_them():
+    bidder, rng, spent = cb.Bidder(tick=1), np.random.default_rng(0), np.zeros((4, 24))
+    bidder.configure(campaign="office", budget=cb.Budget(10_000, seconds=86_400, repeat=True, start=0))
+    for now in range(0, 4 * 86_400, 120):
+        day, hour = divmod(now // 3600, 24)
+        bids = bidder.bid_many(np.full(10, 100.0), campaign="office" if 9 <= hour < 17 else None, now=now)
+        bidder.observe_many(bids, won := bids.price >= rng.uniform(0, 80, 10), now=now)
+        spent[day, hour] += bids.price[won].sum()
+    assert spent[0, 9:17].sum() < 7000 < 9500 < spent[2, 9:17].sum() <= 10_000
+    assert spent[3, 9:13].sum() == pytest.approx(5000, rel=0.15)
+
+
 def test_the_bidders_budget_covers_its_campaigns():
     bidder = cb.Bidder(tick=1, budget=cb.Budget(4000, seconds=2000))
     bidder.configure(campaign="shoes", budget=cb.Budget(9000, seconds=2000))

@@ -67,7 +67,7 @@ def test_tie_rules_and_the_daily_cycle_travel_with_the_model():
     third.adopt(cb.merge([first, second]))
     ties_lose = {name: found.ties_lose for name, found in third.exchange_stats().items()}
     assert ties_lose == {"west": True, "north": True, "south": False}
-    assert third.engine.traffic.between(0, 43_200) == pytest.approx(0.75 * 86_400, rel=0.02)
+    assert third.engine.traffic.between(0, 0, 43_200) == pytest.approx(0.75 * 86_400, rel=0.02)
 
 
 def test_buyers_share_a_model_whatever_their_format_but_sellers_do_not():

@@ -37,9 +37,9 @@ def merge(bidders: Iterable[Bidder], base: Bidder | None = None) -> Bidder:
     merged.engine.model.policy.merge([other.engine.model.policy for other in relatives])
     merged.engine.model.lessons[0], merged.lineage = lessons, lineage
     _merge_ties(merged, relatives)
-    if cycles := [other.engine.traffic for other in relatives if other.engine.traffic.progress[0].days]:
-        days = max(cycle.progress[0].days for cycle in cycles)
-        merged.engine.traffic.use(np.mean([cycle.weights for cycle in cycles], axis=0), days)
+    if cycles := [cycle for other in relatives if (cycle := other.engine.traffic.cycle())[1]]:
+        weights, days = zip(*cycles, strict=True)
+        merged.engine.traffic.use(np.mean(weights, axis=0), max(days))
     merged.segment_columns, merged.feature_columns = bidders[0].segment_columns, bidders[0].feature_columns
     merged.exchange_column = bidders[0].exchange_column
     return merged

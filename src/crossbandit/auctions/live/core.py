@@ -140,7 +140,9 @@ class BidderCore(checkpoint.Saveable):
         if account > MOST_CAMPAIGNS:
             raise InputError(f"a bidder has at most {MOST_CAMPAIGNS:,} campaigns")
         if account == len(engine.accounts.totals):
-            self._replace(accounts=engine.accounts.with_rows(4 * account), pacer=engine.pacer.with_rows(4 * account))
+            self._replace(
+                **{name: getattr(engine, name).with_rows(4 * account) for name in ("accounts", "pacer", "traffic")}
+            )
         self._begin_budget(account, budget)
         # Last, so that no bid can find the campaign without its budget.
         uninterrupted(partial(engine.terms.__setitem__, "campaigns", account), self._routes.adding_campaign(str(name)))
@@ -239,7 +241,7 @@ class BidderCore(checkpoint.Saveable):
             source, names = model.engine, ["", *model.exchanges]
             lineage, learned = model.lineage.forked(model.lessons), source.model.policy.dump()
             habits, lessons = source.model.exchanges.habits[: len(names)].copy(), source.model.lessons.copy()
-            cycle, days = source.traffic.weights.copy(), int(source.traffic.progress[0].days)
+            cycle, days = source.traffic.cycle()
         policy = self._new_policy(self.engine.tick).restored(*learned)
 
         def swap() -> None:

@@ -75,7 +75,7 @@ class Engine(NamedTuple):
             ageing.expire(self.outcomes, rows)
         if bidding:
             counters.calls += 1
-            self.traffic.add(self.clock.calendar(), rows)
+            self.traffic.add(0, self.clock.calendar(), rows)
             if rows > 1 or not counters.calls % _CALLS_A_REVIEW:
                 ageing.review(self.outcomes, rows)
 

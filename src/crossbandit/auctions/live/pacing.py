@@ -15,7 +15,7 @@ prices to beat are uniform. Elsewhere it only sets the loop's gain, since demand
 import math
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from crossbandit import _jit
 from crossbandit.auctions.live.accounts import CURRENT, Accounts
@@ -100,7 +100,7 @@ class Pacer(NamedTuple):
         committed = period.spend + ratio * period.expected
         left = period.amount - committed - plan.forgone
         if plan.by_seconds:
-            ahead = self.auctions_ahead(plan, position, clock.calendar(), traffic)
+            ahead = self.auctions_ahead(account, position, clock.calendar(), traffic)
             target, in_period = left / ahead, plan.period_auctions + ahead
         else:
             target = left / (plan.length - position) if position < plan.length else period.amount / plan.length
@@ -155,11 +155,14 @@ class Pacer(NamedTuple):
             expected = period.baseline_expected if side else period.expected - period.baseline_expected
             demand.committed = accounts.cost_ratio(account) * expected
 
-    def auctions_ahead(self, plan: Any, position: float, time: float, traffic: Traffic) -> float:
+    def auctions_ahead(self, account: int, position: float, time: float, traffic: Traffic) -> float:
         """The daily cycle's forecast, scaled by this account's traffic over a past as long as the time left."""
-        ahead = traffic.between(time, time + plan.length - position)
+        if account:
+            traffic.add(account, time, 1)
+        plan = self.plans[account]
+        ahead = traffic.between(account, time, time + plan.length - position)
         elapsed = position - plan.position if position >= plan.position else position
-        passed = traffic.between(time - elapsed, time) if plan.auctions > 1 else 0.0
+        passed = traffic.between(account, time - elapsed, time) if plan.auctions > 1 else 0.0
         shortest = _SHORTEST_VIEW * plan.length
         fading = (ahead + shortest) / (ahead + shortest + passed)
         plan.position = position

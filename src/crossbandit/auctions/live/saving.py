@@ -21,10 +21,9 @@ def _tables(engine: Engine, exchanges: int) -> dict[str, NDArray[Any]]:
         "terms": engine.terms,
         "lessons": engine.model.lessons,
         "clock": engine.clock.readings,
-        "traffic_progress": engine.traffic.progress,
-        "traffic_weights": engine.traffic.weights,
-        "traffic_counts": engine.traffic.counts,
-        "traffic_was_empty": engine.traffic.was_empty,
+        "traffic_progress": engine.traffic.progress[:accounts],
+        "traffic_slots": engine.traffic.slots[:accounts],
+        "traffic_log": engine.traffic.log,
         "traffic_logged": engine.traffic.logged,
         "exchange_habits": habits.habits[: exchanges + 1],
         "exchange_notices": habits.notices[: exchanges + 1],
@@ -70,7 +69,7 @@ def restored(fresh: Engine, exchanges: int, arrays: Arrays) -> Engine:
     counters, notices = pending.counters[0], engine.model.exchanges.notices
     _require(0 <= counters.first_held <= counters.first_waiting <= counters.issued, "the count of bids")
     _require(bids.dtype.names == pending.bids.dtype.names and engine.terms[0].campaigns == campaigns, "a table")
-    _require(0 <= engine.traffic.progress[0].slot < len(engine.traffic.weights), "the time of day")
+    _require(_within(engine.traffic.progress["slot"], len(engine.traffic.logged) - 1), "the time of day")
     _require(
         _within(np.r_[notices["longest"], notices["median"]], engine.model.exchanges.delays.shape[2] - 1), "a delay"
     )
@@ -85,7 +84,6 @@ def restored(fresh: Engine, exchanges: int, arrays: Arrays) -> Engine:
     write_ring(pending.keys, counters.keys - len(arrays["bid_keys"]), arrays["bid_keys"])
     pending.booked[: len(arrays["bids_booked"])] = arrays["bids_booked"]
     engine.ids.runs[: len(runs)], engine.ids.used[0] = runs, len(runs)
-    engine.traffic.add_up()
     engine.model.policy.check_notes(arrays["bid_notes"])
     return engine
 

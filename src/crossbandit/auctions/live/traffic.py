@@ -1,96 +1,110 @@
-"""The daily cycle of traffic, which tells pacing what share of a budget's auctions are still to come."""
+"""The daily cycle of traffic, which tells pacing what share of a budget's auctions are still to come.
+
+Each account has its own cycle, since a campaign may buy in its own hours. Until a campaign has had a whole day, and as
+far as its traffic is thin, it takes after account 0, which counts all auctions.
+"""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from crossbandit import _jit
-from crossbandit.auctions.arrays import Floats, Mask
+from crossbandit.auctions.arrays import Floats
+from crossbandit.auctions.live.records import Records, extended, records
 
 DAY = 86_400.0
 _SLOTS = 48
 _SLOT = DAY / _SLOTS
 _DAYS_REMEMBERED = 4
-_PRIOR_AUCTIONS = 5.0  # added to each slot's count, so that a thin day leaves the cycle nearly flat
+_PRIOR_AUCTIONS = 5.0  # added to an average slot's count, so that a thin day changes the cycle little
 _SHORTEST_LOG = 0.8 * DAY  # a shorter log shows a trend, but not a cycle
 
 
 @_jit.state
 class Traffic(NamedTuple):
-    progress: NDArray[Any]  # one record: see `traffic`
-    weights: Floats  # for each half hour of the day, its traffic over the mean
-    counts: Floats  # auctions in the day being counted
-    was_empty: Mask  # the slots that had none on the day before
-    totals: Floats  # the weighted seconds before each slot
-    logged: Floats  # auctions in the log that was fitted
+    progress: Records  # a row for each account: see `traffic`
+    slots: Records  # for each account and half hour of the day
+    log: Records  # one record: the span of the log that was fitted
+    logged: Floats  # its auctions in each half hour
 
-    def between(self, start: float, end: float) -> float:
+    def between(self, account: int, start: float, end: float) -> float:
         """The traffic expected between two times, in seconds of average traffic."""
-        return self.until(end) - self.until(start)
+        cycle = account if self.progress[account].days else 0
+        return self.until(cycle, end) - self.until(cycle, start)
 
-    def until(self, time: float) -> float:
+    def until(self, account: int, time: float) -> float:
         midnight = math.floor(time / DAY) * DAY
-        slot = min(max(int((time - midnight) / _SLOT), 0), _SLOTS - 1)
-        return float(midnight + self.totals[slot] + self.weights[slot] * (time - midnight - slot * _SLOT))
+        number = min(max(int((time - midnight) / _SLOT), 0), _SLOTS - 1)
+        slot = self.slots[account, number]
+        return float(midnight + slot.before + slot.weight * (time - midnight - number * _SLOT))
 
-    def add(self, time: float, auctions: int) -> None:
-        progress = self.progress[0]
-        if not progress.slot_ends - _SLOT <= time < progress.slot_ends:
-            self.next_slot(time)
-        self.counts[progress.slot] += auctions
+    def add(self, account: int, time: float, auctions: int) -> None:
+        progress = self.progress[account]
+        if not (progress.counting and progress.slot_ends - _SLOT <= time < progress.slot_ends):
+            self.next_slot(account, time)
+        progress.auctions += auctions
 
     @_jit.outline
-    def next_slot(self, time: float) -> None:
-        progress, number = self.progress[0], math.floor(time / _SLOT)
-        progress.slot, progress.slot_ends = number % _SLOTS, (number + 1) * _SLOT
-        elapsed = progress.slot_ends - progress.day_began
+    def next_slot(self, account: int, time: float) -> None:
+        progress, number = self.progress[account], math.floor(time / _SLOT)
+        self.slots[account, progress.slot].auctions += progress.auctions
+        progress.slot, progress.slot_ends, progress.auctions = number % _SLOTS, (number + 1) * _SLOT, 0
+        elapsed = progress.slot_ends - progress.day_began if progress.counting else 0.0
         if not 0 < elapsed <= DAY:
             if DAY < elapsed <= 2 * DAY:
-                self.learn_day()
-            progress.day_began = number * _SLOT
+                self.learn_day(account)
+            progress.day_began, progress.counting = number * _SLOT, True
             for slot in range(_SLOTS):
-                self.counts[slot] = 0.0
+                self.slots[account, slot].auctions = 0.0
 
-    def learn_day(self) -> None:
+    def learn_day(self, account: int) -> None:
         """Blend the day's counts in. An empty slot may be an outage, so it counts only on its second day running."""
-        auctions = weight = 0.0
-        for slot in range(_SLOTS):
-            if self.counts[slot] or self.was_empty[slot]:
-                auctions, weight = auctions + self.counts[slot] + _PRIOR_AUCTIONS, weight + self.weights[slot]
-        self.progress[0].days += 1
-        step = 1 / min(self.progress[0].days, _DAYS_REMEMBERED)
-        for slot in range(_SLOTS):
-            if self.counts[slot] or self.was_empty[slot]:
-                seen = (self.counts[slot] + _PRIOR_AUCTIONS) * weight / auctions
-                self.weights[slot] += step * (seen - self.weights[slot])
-            self.was_empty[slot] = not self.counts[slot]
-        self.add_up()
+        progress, auctions, weight = self.progress[account], 0.0, 0.0
+        for number in range(_SLOTS):
+            slot, usual = self.slots[account, number], self.slots[0, number].weight
+            slot.weight = slot.weight if progress.days else usual
+            counts, slot.was_empty = slot.auctions > 0 or slot.was_empty, not slot.auctions
+            if counts:
+                slot.auctions += _PRIOR_AUCTIONS * (usual if account else 1.0)
+                auctions, weight = auctions + slot.auctions, weight + slot.weight
+        progress.days, total = progress.days + 1, 0.0
+        for number in range(_SLOTS):
+            slot = self.slots[account, number]
+            if slot.auctions:
+                slot.days += 1
+                slot.weight += (slot.auctions * weight / auctions - slot.weight) / min(slot.days, _DAYS_REMEMBERED)
+            total += slot.weight
+        before = 0.0
+        for number in range(_SLOTS):
+            slot = self.slots[account, number]
+            slot.weight, slot.before = slot.weight * _SLOTS / total, before
+            before += slot.weight * _SLOT
 
-    def add_up(self) -> None:
-        for slot in range(1, _SLOTS):
-            self.totals[slot] = self.totals[slot - 1] + self.weights[slot - 1] * _SLOT
+    def cycle(self) -> tuple[Floats, int]:
+        """The cycle of all traffic, and the days that it was learned from."""
+        return self.slots["weight"][0].copy(), int(self.progress[0].days)
 
     def use(self, weights: Floats, days: int) -> None:
-        self.weights[:], self.progress["days"] = weights / weights.mean(), days
-        self.add_up()
+        weights = weights / weights.mean()
+        self.slots["weight"][0], self.slots["before"][0] = weights, _SLOT * (np.cumsum(weights) - weights)
+        self.slots["days"][0] = self.progress[0].days = days
 
     def fit(self, times: Floats) -> None:
-        """Learn the cycle from one more batch of a log's times, in any order."""
+        """Learn the cycle of all traffic from one more batch of a log's times, in any order."""
         if not len(times := times[np.isfinite(times)]):
             return
-        progress = self.progress[0]
+        log = self.log[0]
         self.logged[:] += np.bincount((times // _SLOT % _SLOTS).astype(np.int64), minlength=_SLOTS)
-        progress.log_began, progress.log_ended = (
-            min(progress.log_began, times.min()),
-            max(progress.log_ended, times.max()),
-        )
-        if (span := progress.log_ended - progress.log_began) >= _SHORTEST_LOG:
+        log.began, log.ended = min(log.began, times.min()), max(log.ended, times.max())
+        if (span := log.ended - log.began) >= _SHORTEST_LOG:
             # A slot that the log covers twice has twice the auctions, and one that it misses is taken to be average.
-            covered = (_seconds_in_slots(progress.log_ended) - _seconds_in_slots(progress.log_began)) / _SLOT
+            covered = (_seconds_in_slots(log.ended) - _seconds_in_slots(log.began)) / _SLOT
             prior_slots = _PRIOR_AUCTIONS * covered.sum() / self.logged.sum()
             self.use((self.logged + _PRIOR_AUCTIONS) / (covered + prior_slots), math.ceil(span / DAY))
+
+    def with_rows(self, rows: int) -> Self:
+        return self._replace(progress=extended(self.progress, rows), slots=extended(self.slots, rows))
 
 
 def _seconds_in_slots(time: float) -> Floats:
@@ -100,8 +114,12 @@ def _seconds_in_slots(time: float) -> Floats:
 
 
 def traffic() -> Traffic:
-    progress = _jit.record(whole="days slot", real="slot_ends day_began log_began log_ended")
-    progress["slot_ends"] = progress["day_began"] = progress["log_ended"] = -math.inf
-    progress["log_began"] = math.inf
-    counts, logged = np.zeros((2, _SLOTS))
-    return Traffic(progress, np.ones(_SLOTS), counts, np.zeros(_SLOTS, np.bool_), np.arange(0.0, DAY, _SLOT), logged)
+    progress = records(1, whole="days slot auctions", real="slot_ends day_began", flags="counting")
+    # `weight` is a slot's traffic over the mean, `before` the weighted seconds of the day before it, and `auctions` its
+    # count in the day being counted.
+    slots = records((1, _SLOTS), whole="days", real="weight before auctions", flags="was_empty")
+    log = records(1, real="began ended")
+    log["began"], log["ended"] = math.inf, -math.inf
+    made = Traffic(progress, slots, log, np.zeros(_SLOTS))
+    made.use(np.ones(_SLOTS), 0)
+    return made
