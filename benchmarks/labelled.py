@@ -1,6 +1,6 @@
 """Mistakes and time on real labelled data, beside Vowpal Wabbit's best setting for each task.
 
-python benchmarks/labelled.py [--keep FILE]    (needs the `peers` extra; about ten minutes, nearly all of it the peer's)
+python benchmarks/labelled.py [--keep FILE]    (needs the `peers` extra; about fifteen minutes, nearly all of it the peer's)
 """
 
 import argparse
@@ -17,13 +17,15 @@ from sklearn import datasets as sklearn_data
 
 import crossbandit as cb
 from crossbandit.cli.console import print_table
+from crossbandit.learners.logistic import MAX_BENDING
 
 MOST_ROWS = 5000  # so that the peer's whole grid can run
 ORDERS = 3
 FINALISTS = 3  # of the peer's settings on the first order, which then run on all orders
 EXPLORATION = ["--epsilon 0", "--epsilon 0.05", *(f"--squarecb --gamma_scale {scale}" for scale in (10, 100, 1000))]
+RATES = (0.1, 0.5, 2)
 # How it explores, its learning rate, whether features are standardised beforehand, and the cost of a right answer.
-SETTINGS = list(itertools.product(EXPLORATION, (0.1, 0.5, 2), (False, True), (0, -1)))
+SETTINGS = list(itertools.product(EXPLORATION, RATES, (False, True), (0, -1)))
 
 
 def keel(name):
@@ -86,9 +88,9 @@ def peer(graph, features, losses, seed, setting):
     mistakes = seconds = 0.0
     for context, row, draw in zip(features.tolist(), losses, draws, strict=True):
         example = ["shared |U " + " ".join(f"{i}:{x:.5g}" for i, x in enumerate(context) if x), *actions]
-        start = time.perf_counter()
+        start = time.process_time()
         predicted = model.predict(example)
-        seconds += time.perf_counter() - start
+        seconds += time.process_time() - start
         total = np.cumsum(predicted)
         arm = int(np.searchsorted(total, draw * total[-1], "right"))
         mistakes += row[arm]
@@ -96,9 +98,9 @@ def peer(graph, features, losses, seed, setting):
         for shown in graph.revealed(arm):
             labelled = example.copy()
             labelled[1 + shown] = f"0:{row[shown] + right}:{observed[shown]} {actions[shown]}"
-            start = time.perf_counter()
+            start = time.process_time()
             model.learn(labelled)
-            seconds += time.perf_counter() - start
+            seconds += time.process_time() - start
     model.finish()
     return mistakes, seconds / len(losses)
 
@@ -113,6 +115,13 @@ def best_setting(graph, data):
     return min(finalists, key=lambda setting: mean(peer, graph, data, setting)[0])
 
 
+def with_products(graph, data, setting):
+    """Our model can bend where there are few features, so there the peer may use their squares and products too."""
+    exploration, _, _, right = setting
+    curved = [(f"{exploration} --cubic UUA", rate, True, right) for rate in RATES if data[0].shape[1] <= MAX_BENDING]
+    return min([setting, *curved], key=lambda setting: mean(peer, graph, data, setting)[0])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--keep", type=Path, help="a JSON file that keeps the peer's best settings between runs")
@@ -124,14 +133,16 @@ def main():
             every_label, _ = mean(ours, cb.FeedbackGraph.complete(graph.arms), data)
             task = f"{name}, {feedback}"
             if task not in best:
-                best[task] = best_setting(graph, data)
+                linear = best_setting(graph, data)
+                best[task] = linear, with_products(graph, data, linear)
                 if keep:
                     keep.write_text(json.dumps(best))
-            (mistakes, seconds), (theirs, their_seconds) = mean(ours, graph, data), mean(peer, graph, data, best[task])
+            mistakes, seconds = mean(ours, graph, data)
+            (linear, their_seconds), (theirs, _) = (mean(peer, graph, data, setting) for setting in best[task])
             shares.append((mistakes - every_label) / (theirs - every_label) if theirs > every_label else np.nan)
-            counts = [f"{count:,.0f}" for count in (mistakes, theirs, every_label)]
+            counts = [f"{count:,.0f}" for count in (mistakes, linear, theirs, every_label)]
             table.append([task, *counts, f"{shares[-1]:.2f}", f"{seconds * 1e6:.1f}", f"{seconds / their_seconds:.2f}"])
-    print_table(["task", "ours", "peer", "every label", "excess ÷ peer's", "µs", "time ÷ peer's"], table)
+    print_table(["task", "ours", "linear peer", "peer", "every label", "excess ÷ peer's", "µs", "time ÷ peer's"], table)
     print(f"Mean share of the peer's excess, where it has one: {np.nanmean(shares):.2f}")
 
 

@@ -2,7 +2,8 @@
 
 Each arm's weights have a Gaussian posterior, updated in one step for each observation as an extended Kalman filter is,
 with the prediction averaged over that posterior (MacKay 1992). A loss between 0 and 1 counts as a fractional label.
-Features are standardised as they come, so their units do not matter, and there is an intercept.
+Features are standardised as they come, so their units do not matter, and there is an intercept. Where there are
+few features, each one's distance from its mean is an input too, so that its effect can bend.
 """
 
 import math
@@ -17,13 +18,16 @@ from crossbandit.learners.sums import Contexts, table
 from crossbandit.learners.tickets import Floats
 
 MAX_FULL_COVARIANCE = 256  # features; beyond this a round would take over 10 µs an arm, so only variances are kept
+MAX_BENDING = 32  # features; bends double the inputs, and so make a round up to four times slower
+_MEAN_DISTANCE = 0.7  # of a standardised normal feature from 0, once its tails are tamed
 _LARGEST_LOGIT = 30.0  # a sigmoid is then within rounding of 0 or 1
 
 
 class LogisticTuning(NamedTuple):
     """Chosen on a dozen data sets that the benchmark does not use. Halving or doubling one costs a few percent."""
 
-    prior_variance: float = 8.0  # of each weight, times √features: more features each tend to matter less
+    prior_variance: float = 5.0  # of each weight, times √features: more features each tend to matter less
+    bend_variance: float = 0.25  # as a share of that, or 0 for no bends
     intercept_variance: float = 1.0
     linear_range: float = 2.0  # standard deviations; beyond them a feature grows as a square root, to tame long tails
     outlier_range: float = 8.0  # standard deviations; one wild value must not inflate a feature's scale for good
@@ -44,8 +48,8 @@ class Logistic(NamedTuple):
     seen: Floats  # one number: the contexts in the two arrays below
     feature_means: Floats
     feature_variances: Floats
-    weights: Floats  # (K, d + 1), with the intercept last
-    covariances: Floats  # (K, d + 1, d + 1), or (K, 1, d + 1) for variances alone
+    weights: Floats  # (K, inputs), with the intercept last
+    covariances: Floats  # (K, inputs, inputs), or (K, 1, inputs) for variances alone
     inputs: Floats  # scratch: the standardised context
     gains: Floats  # scratch: covariance @ inputs
     logits: Floats  # scratch
@@ -70,7 +74,9 @@ class Logistic(NamedTuple):
             inputs[feature] = score / math.sqrt(math.sqrt(1 + curvature * score * score))
             means[feature] += step * deviation if keep else 0.0
             variances[feature] = variance if keep else variances[feature]
-        inputs[width] = 1.0
+        for feature in range(width if tuning.bend_variance else 0):
+            inputs[width + feature] = abs(inputs[feature]) - _MEAN_DISTANCE
+        inputs[len(inputs) - 1] = 1.0
         self.seen[0] += keep
 
     @_jit.outline
@@ -143,9 +149,14 @@ class Logistic(NamedTuple):
 
 def logistic(arms: int, contexts: Contexts, tuning: LogisticTuning | None = None) -> Logistic:
     width = contexts.width
-    tuning = tuning or LogisticTuning(full_covariance=width <= MAX_FULL_COVARIANCE)
-    covariances = table(arms, width + 1 if tuning.full_covariance else 1, width + 1)
-    prior = np.append(np.full(width, tuning.prior_variance / math.sqrt(width)), tuning.intercept_variance)
+    if tuning is None:
+        tuning = LogisticTuning(full_covariance=width <= MAX_FULL_COVARIANCE)
+        if contexts.tabular or width > MAX_BENDING:
+            tuning = tuning._replace(bend_variance=0.0)
+    shares = [1.0, tuning.bend_variance] if tuning.bend_variance else [1.0]
+    inputs = len(shares) * width + 1
+    covariances = table(arms, inputs if tuning.full_covariance else 1, inputs)
+    prior = np.append(np.repeat(shares, width) * tuning.prior_variance / math.sqrt(width), tuning.intercept_variance)
     covariances[:] = np.diag(prior) if tuning.full_covariance else prior
     return Logistic(
         contexts=contexts,
@@ -153,9 +164,9 @@ def logistic(arms: int, contexts: Contexts, tuning: LogisticTuning | None = None
         seen=np.zeros(1),
         feature_means=np.zeros(width),
         feature_variances=np.zeros(width),
-        weights=table(arms, width + 1),
+        weights=table(arms, inputs),
         covariances=covariances,
-        inputs=np.zeros(width + 1),
-        gains=np.zeros(width + 1),
+        inputs=np.zeros(inputs),
+        gains=np.zeros(inputs),
         logits=np.zeros(arms),
     )
