@@ -1,6 +1,7 @@
 """The general learners' speed through each interface, beside a peer or a floor. `speed.py` runs it."""
 
 import itertools
+import json
 import os
 import subprocess
 import sys
@@ -12,6 +13,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import vowpalwabbit
 from river import bandit
 
 import crossbandit as cb
@@ -21,6 +23,7 @@ Row = tuple[str, float, str, float]
 Graph = cb.FeedbackGraph
 
 RIVER = "river's EpsilonGreedy, pull and update"
+VOWPAL = "Vowpal Wabbit's SquareCB, predict and learn"
 LEARNERS = {
     "AdaptiveLearner": cb.AdaptiveLearner,
     "EpochLearner": partial(cb.EpochLearner, horizon=10**6),
@@ -31,6 +34,8 @@ LEARNERS = {
 def rows(quick: bool) -> Iterator[Row]:
     """(what was timed, our seconds, the peer or floor, its seconds)"""
     yield from python_rounds(quick)
+    yield from regression(quick)
+    yield from round_graphs_and_tokens()
     yield from tables(quick)
     yield from compiled_loop(quick)
     yield from checkpoints(quick)
@@ -49,6 +54,7 @@ def timed(
 
 def our_round(learner: cb.AdaptiveLearner, context: object, width: int, scale: float) -> Callable[[], None]:
     losses = np.random.default_rng(0).random((learner.graph.arms, width)) * scale
+    losses = losses if learner.cross_learns else losses[:, 0].copy()
     by_arm = [losses[: len(learner.graph.revealed(arm))] for arm in range(learner.graph.arms)]
 
     def play() -> None:
@@ -80,15 +86,59 @@ def graphs(arms: int) -> dict[str, cb.FeedbackGraph]:
 
 def python_rounds(quick: bool) -> Iterator[Row]:
     context = np.array([1, 0.4])
-    everyone = LEARNERS | {"UniformLearner": cb.UniformLearner}
+    everyone = LEARNERS | {
+        maker.__name__: maker for maker in (cb.RegressionLearner, cb.ArmElimination, cb.UniformLearner)
+    }
     everyone["KnownDistributionLearner, 2 contexts"] = lambda graph, features: cb.KnownDistributionLearner(
         graph, context_probabilities=[0.5, 0.5], features=[context, [1, 0.9]], horizon=10**6
     )
     for arms in (16, 1024) if quick else (2, 16, 128, 1024):
         for (shape, graph), (name, maker) in itertools.product(graphs(arms).items(), everyone.items()):
-            if name in ("AdaptiveLearner", "EpochLearner") or (arms, shape) == (16, "cliques"):
+            if name in ("AdaptiveLearner", "EpochLearner", "RegressionLearner") or (arms, shape) == (16, "cliques"):
                 ours, peer = timed(our_round(maker(graph, features=2), context, 2, 0.5), river_round(arms))
                 yield f"{name}: choose and learn, {arms:,} arms, {shape}, 2 features", ours, RIVER, peer
+    for maker in (cb.PerContextLearner, cb.Exp3G, cb.TsallisINF):
+        ours, peer = timed(our_round(maker(Graph.cliques(16, 4), contexts=2), 0, 2, 1), river_round(16))
+        yield f"{maker.__name__}: choose and learn, 16 arms, cliques, 2 contexts", ours, RIVER, peer
+
+
+def regression(quick: bool) -> Iterator[Row]:
+    for arms, width in itertools.product((2, 10), (11, 100) if quick else (1, 11, 100, 160, 1000, 10_000)):
+        contexts = np.random.default_rng(0).normal(size=(64, width))
+        learner, rows = cb.RegressionLearner(Graph.bandit(arms), features=width), itertools.cycle(contexts)
+        ours, peer = timed(partial(_regression_round, learner, rows, np.array([0.3])), vowpal_round(arms, contexts))
+        yield f"RegressionLearner: a bandit round, {arms} arms, {width:,} features", ours, VOWPAL, peer
+
+
+def _regression_round(learner: cb.RegressionLearner, rows: Iterator[np.ndarray], loss: np.ndarray) -> None:
+    learner.learn(learner.choose(next(rows)), loss)
+
+
+def vowpal_round(arms: int, contexts: np.ndarray) -> Callable[[], None]:
+    model = vowpalwabbit.Workspace("--cb_explore_adf --squarecb -q UA --quiet")
+    lines = itertools.cycle(["shared |U " + " ".join(f"{i}:{x:.5g}" for i, x in enumerate(row)) for row in contexts])
+    actions = [f"|A a{arm}" for arm in range(arms)]
+
+    def play() -> None:
+        shared = next(lines)
+        model.predict([shared, *actions])
+        model.learn([shared, f"0:0.3:0.5 {actions[0]}", *actions[1:]])
+
+    return play
+
+
+def round_graphs_and_tokens() -> Iterator[Row]:
+    for arms, maker in itertools.product((16, 128), (cb.AdaptiveLearner, cb.RegressionLearner)):
+        graph = Graph.random(arms, 0.2)
+        learner = maker(graph, contexts=2)
+        ours, floor = timed(partial(learner.choose, 0, graph=graph), partial(maker(graph, contexts=2).choose, 0))
+        yield f"{maker.__name__}: choose with graph=, {arms} arms", ours, "the same on its own graph", floor
+    decision = cb.AdaptiveLearner(Graph.cliques(16, 4), contexts=2).choose(0)
+    ours, floor = timed(
+        lambda: cb.Decision.from_json(decision.to_json()),
+        lambda: json.loads(json.dumps(decision.probabilities.tolist())),
+    )
+    yield "A decision of 16 arms to JSON and back", ours, "the same for its probabilities alone", floor
 
 
 def tables(quick: bool) -> Iterator[Row]:

@@ -6,7 +6,7 @@ import pytest
 import crossbandit as cb
 from crossbandit import FeedbackGraph, InputError
 from crossbandit.learners.logistic import MAX_FULL_COVARIANCE
-from crossbandit.simulation import Bernoulli
+from crossbandit.simulation import Bernoulli, scenarios
 
 
 class LeastSquares:
@@ -113,7 +113,13 @@ def test_your_own_regressor_is_pickled_and_not_saved(tmp_path, monkeypatch):
 @pytest.mark.parametrize("regressor", [None, Constant(0.5)])
 @pytest.mark.parametrize(
     ("losses", "cause"),
-    [([0.5], "2 numbers"), ([[0.5], [0.5]], "2 numbers"), ([0, 2], "arm 1 is 2"), ([np.nan, 0], "arm 0 is nan")],
+    [
+        ([0.5], "2 numbers"),
+        (0.5, "2 numbers"),
+        ([[0.5], [0.5]], "2 numbers"),
+        ([0, 2], "arm 1 is 2"),
+        ([np.nan, 0], "arm 0 is nan"),
+    ],
 )
 def test_bad_losses(losses, cause, regressor):
     learner = cb.RegressionLearner(FeedbackGraph.complete(2), features=1, regressor=regressor)
@@ -133,3 +139,10 @@ def test_a_regressor_that_diverges_or_is_none_is_named(value):
         learner.choose([1])
     with pytest.raises(InputError, match="partial_fit"):
         cb.RegressionLearner(FeedbackGraph.complete(2), features=1, regressor=Constant)
+
+
+def test_losses_in_a_narrow_range_are_learned_about_as_well():
+    wide = scenarios.continuous(FeedbackGraph.bandit(5), gap=0.3)
+    narrow = Bernoulli(wide.graph, 0.4 + wide.means / 100, continuous=True, noise=False)
+    results = cb.simulate(narrow, ["regression", "uniform"], horizon=20_000, seeds=2)
+    assert results.regret("regression").mean < 0.15 * results.regret("uniform").mean

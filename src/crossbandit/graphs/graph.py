@@ -49,7 +49,16 @@ class FeedbackGraph:
 
     @classmethod
     def from_edges(cls, edges: Iterable[tuple[int, int]], arms: int | None = None, *, self_loops: bool = False) -> Self:
-        """From pairs (played, revealed), with arms numbered from 0. `self_loops` adds a loop to every arm."""
+        """From pairs (played, revealed), with arms numbered from 0.
+
+        Args:
+            edges: The pairs.
+            arms: The number of arms. By default, up to the highest that an edge names.
+            self_loops: Adds a loop to every arm.
+
+        >>> FeedbackGraph.from_edges([(0, 2)], self_loops=True).revealed(0)
+        array([0, 2])
+        """
         last = (MAX_ARMS if arms is None else _arms(arms)) - 1
         try:
             pairs = [(played, revealed) for played, revealed in edges]
@@ -63,57 +72,106 @@ class FeedbackGraph:
 
     @classmethod
     def from_networkx(cls, graph: Any, *, self_loops: bool = False) -> Self:
-        """From a NetworkX graph. Arm i is `list(graph)[i]`, and an undirected edge goes both ways."""
+        """From a NetworkX `graph`, with a loop on every arm if `self_loops`.
+
+        Arm i is `list(graph)[i]`, and an undirected edge goes both ways.
+
+        >>> import networkx
+        >>> FeedbackGraph.from_networkx(networkx.path_graph(3), self_loops=True).revealed(0)
+        array([0, 1])
+        """
         arm = {node: index for index, node in enumerate(graph)}
         edges = [(arm[node], arm[neighbour]) for node in graph for neighbour in graph.adj[node]]
         return cls.from_edges(edges, len(arm), self_loops=self_loops)
 
     @classmethod
     def bandit(cls, arms: int) -> Self:
-        """Each arm reveals itself alone."""
+        """Each arm reveals itself alone.
+
+        >>> FeedbackGraph.bandit(3).revealed(1)
+        array([1])
+        """
         return cls(np.eye(_arms(arms), dtype=bool))
 
     @classmethod
     def complete(cls, arms: int) -> Self:
-        """Each arm reveals every arm."""
+        """Each arm reveals every arm.
+
+        >>> FeedbackGraph.complete(3).revealed(1)
+        array([0, 1, 2])
+        """
         return cls(np.ones((_arms(arms), arms), bool))
 
     @classmethod
     def cliques(cls, arms: int, groups: int) -> Self:
-        """Groups of consecutive arms, as equal as can be. Each arm reveals its own group, so α is `groups`."""
+        """Groups of consecutive arms, as equal as can be. Each arm reveals its own group, so α is `groups`.
+
+        >>> FeedbackGraph.cliques(4, 2).revealed(3)
+        array([2, 3])
+        """
         group = np.arange(_arms(arms)) * whole_number("groups", groups, 1, arms) // arms
         return cls(group[:, None] == group)
 
     @classmethod
     def ordered_up(cls, arms: int) -> Self:
-        """Each arm reveals itself and the arms above it."""
+        """Each arm reveals itself and the arms above it.
+
+        >>> FeedbackGraph.ordered_up(3).revealed(1)
+        array([1, 2])
+        """
         return cls(np.tri(_arms(arms), dtype=bool).T)
 
     @classmethod
     def ordered_down(cls, arms: int) -> Self:
-        """Each arm reveals itself and the arms below it."""
+        """Each arm reveals itself and the arms below it.
+
+        >>> FeedbackGraph.ordered_down(3).revealed(1)
+        array([0, 1])
+        """
         return cls(np.tri(_arms(arms), dtype=bool))
 
     @classmethod
     def loopless(cls, arms: int) -> Self:
-        """The complete graph without loops: each arm reveals every arm but itself."""
+        """The complete graph without loops: each arm reveals every arm but itself.
+
+        >>> FeedbackGraph.loopless(3).revealed(1)
+        array([0, 2])
+        """
         return cls(~np.eye(_arms(arms), dtype=bool))
 
     @classmethod
     def apple_tasting(cls) -> Self:
-        """Arm 0 (taste, review) reveals both arms, and arm 1 (let it pass) reveals nothing."""
+        """Arm 0 (taste, review) reveals both arms, and arm 1 (let it pass) reveals nothing.
+
+        >>> FeedbackGraph.apple_tasting().revealed(0)
+        array([0, 1])
+        """
         return cls([[1, 1], [0, 0]])
 
     @classmethod
     def revealing_action(cls, arms: int) -> Self:
-        """Arm 0 reveals every arm, and the others reveal nothing. From three arms up, it is weakly observable."""
+        """Arm 0 reveals every arm, and the others reveal nothing. From three arms up, it is weakly observable.
+
+        >>> FeedbackGraph.revealing_action(3).revealed(0)
+        array([0, 1, 2])
+        """
         adjacency = np.zeros((_arms(arms), arms), bool)
         adjacency[0] = True
         return cls(adjacency)
 
     @classmethod
     def random(cls, arms: int, density: float, *, loopless: int = 0, seed: int = 0) -> Self:
-        """Each edge has probability `density`. The first `loopless` arms are revealed by all but themselves."""
+        """A random, strongly observable graph.
+
+        Args:
+            arms: The number of arms.
+            density: The probability of each edge between two arms.
+            loopless: How many of the first arms are revealed by all but themselves. The rest have self-loops.
+            seed: Fixes the graph.
+
+        >>> FeedbackGraph.random(5, 0.3, loopless=2).loopless_arms
+        [0, 1]
+        """
         if not isinstance(density, int | float | np.number) or not 0 <= density <= 1:
             raise InputError(f"density must be a number from 0 to 1, not {density!r}")
         generator = np.random.default_rng(draws.stream(seed, "graph"))

@@ -166,8 +166,8 @@ class AdaptiveState(NamedTuple):
         coverage = count = 0.0
         for arm in range(arms):
             weights[arm] = self.weights[arm] * adjacency[played, arm]
-        for arm in self.revealed(ticket)[0]:
-            coverage, count = coverage + self.weight_sums[arm], count + 1
+            coverage += self.weight_sums[arm] * adjacency[played, arm]
+            count += adjacency[played, arm]
         # A new arm's own mean absorbs any shift in the level, so only arms with a long record can show one.
         ticket[len(ticket) - 1] = min(coverage / max(count * totals.outcomes, 1.0), 1.0) ** _COVERAGE_POWER
         ticket[HAS_PREDICTIONS] = totals.highest_loss >= totals.lowest_loss

@@ -8,7 +8,6 @@ import weakref
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
-from functools import partial
 from typing import Any, ClassVar, Protocol, Self, cast
 
 import numpy as np
@@ -26,6 +25,7 @@ from crossbandit.learners.tickets import Arms, Floats, Mask
 
 FIRST_HORIZON = 1024  # of a learner that needs a horizon and is given none
 _ID_BITS = 62  # ids count up from a random start, so that copies of a learner issue different ones, and fit an int64
+_INT64_END = 2**63
 _FLOAT = np.dtype(np.float64)
 _ROUND = (0, np.zeros(1), np.ones(1, bool), np.zeros(1))  # the types of an index, features, a mask and a ticket
 
@@ -62,6 +62,18 @@ class Learner(checkpoint.Saveable):
     Any number of threads may share a learner. A forked copy behaves as one loaded from a checkpoint does.
     """
 
+    # What every round reads: slots save a tenth of its time.
+    __slots__ = (
+        "_every_arm",
+        "_feature_strides",
+        "_ids",
+        "_issuer",
+        "_learned",
+        "_loss_strides",
+        "_revealed",
+        "ticket_width",
+    )
+
     cross_learns: ClassVar[bool] = True  # whether `learn` takes losses in every context, or only in the one played
     takes_round_graphs: ClassVar[bool] = False
     runs_compiled = True  # whether the state alone is the whole learner
@@ -72,6 +84,7 @@ class Learner(checkpoint.Saveable):
         self.graph, self.contexts, self.state, self._arguments = graph, contexts, state, arguments
         self._tabular = contexts.tabular
         self.ticket_width = contexts.ticket_width(graph.arms) + ticket_tail
+        self._feature_strides = None if contexts.tabular else (8,)
         self._loss_row = (contexts.width,) if self.cross_learns else ()
         self._loss_strides = (8 * contexts.width, 8) if self.cross_learns else (8,)
         self._every_arm, self._index = np.ones(graph.arms, bool), np.zeros(1)
@@ -92,16 +105,26 @@ class Learner(checkpoint.Saveable):
             available: The arms that may be played, as a boolean mask or a list. By default, all.
             graph: This round's feedback graph, in place of the learner's own. `AdaptiveLearner`, `RegressionLearner`
                 and `UniformLearner` take one.
+
+        >>> import crossbandit as cb
+        >>> cb.AdaptiveLearner(cb.FeedbackGraph.ordered_up(3), contexts=2).choose(0, available=[1])
+        Decision(arm=1, probability=1, revealed=[1, 2])
         """
+        index, features = 0, context
+        if not (type(context) is ndarray and context.dtype is _FLOAT and context.strides == self._feature_strides):
+            index, features = self._index_and_features(context)
+        mask = self._every_arm if available is None else inputs.as_mask(available, self.graph.arms)
         ticket = empty(self.ticket_width)
-        decision: IssuedDecision = IssuedDecision()
         if graph is None:
-            decision.arm = arm = self._enter(self._choose, context, available, ticket)
-            decision.revealed = self._revealed[arm]
+            arm = self._choose(index, features, mask, ticket)
         else:
-            adjacency = self._round_adjacency(graph)
-            decision.arm = arm = self._enter(partial(self._choose_on, adjacency), context, available, ticket)
-            decision.revealed = adjacency[arm].nonzero()[0]
+            self._check_round_graph(graph)
+            arm = self._choose_on(graph.adjacency, index, features, mask, ticket)
+        if arm < 0:
+            raise self._round_fault(arm, context)
+        decision: IssuedDecision = IssuedDecision()
+        decision.arm = arm
+        decision.revealed = self._revealed[arm] if graph is None else graph.adjacency[arm].nonzero()[0]
         decision._ticket = ticket
         decision._issuer = self._issuer
         decision._id = next(self._ids)
@@ -110,10 +133,19 @@ class Learner(checkpoint.Saveable):
     def policy(
         self, context: int | ArrayLike, available: ArrayLike | None = None, graph: FeedbackGraph | None = None
     ) -> Floats:
-        """The probability that `choose` would now give each arm, for the same arguments. It changes nothing."""
-        ticket = empty(self.ticket_width)
-        adjacency = None if graph is None else self._round_adjacency(graph)
-        self._enter(self._policy if graph is None else partial(self._policy_on, adjacency), context, available, ticket)
+        """The probability that `choose` would now give each arm, for the same arguments. It changes nothing.
+
+        >>> import crossbandit as cb
+        >>> cb.AdaptiveLearner(cb.FeedbackGraph.bandit(2), contexts=1).policy(0)
+        array([0.5, 0.5])
+        """
+        mask = self._every_arm if available is None else inputs.as_mask(available, self.graph.arms)
+        arguments = *self._index_and_features(context), mask, (ticket := empty(self.ticket_width))
+        if graph is not None:
+            self._check_round_graph(graph)
+        fault = self._policy(*arguments) if graph is None else self._policy_on(graph.adjacency, *arguments)
+        if fault:
+            raise self._round_fault(fault, context)
         return tickets.parts(ticket, self.graph.arms)[0].copy()
 
     def learn(self, decision: Decision, losses: ArrayLike) -> None:
@@ -124,6 +156,10 @@ class Learner(checkpoint.Saveable):
             losses: A row for each arm in `decision.revealed`, with its loss in [0, 1] in each context of the table.
                 With features, a row holds the coefficients θ that make the arm's loss `context @ θ`.
                 `RegressionLearner` takes one number for each arm: its loss in the context played.
+
+        >>> import crossbandit as cb
+        >>> learner = cb.AdaptiveLearner(cb.FeedbackGraph.bandit(2), contexts=3)
+        >>> learner.learn(learner.choose(0), [[0.1, 0.5, 0.9]])
         """
         if not isinstance(decision, IssuedDecision) or decision._issuer is not self._issuer:
             decision = self._check_returned(decision)
@@ -131,6 +167,8 @@ class Learner(checkpoint.Saveable):
             losses = inputs.as_floats("losses", losses)
             if losses.shape == (0,):
                 losses = losses.reshape(0, *self._loss_row)
+            elif losses.shape == self._loss_row == ():
+                losses = losses.reshape(1)
             if losses.ndim != len(self._loss_strides):
                 raise self._losses_fault(decision, losses)
         number = decision._id
@@ -139,31 +177,28 @@ class Learner(checkpoint.Saveable):
                 raise InputError("this decision has already been learned")
             raise self._losses_fault(decision, losses)
 
-    def _enter(self, entry: Entry, context: Any, available: ArrayLike | None, ticket: Floats) -> int:
-        mask = self._every_arm if available is None else inputs.as_mask(available, self.graph.arms)
+    def _index_and_features(self, context: Any) -> tuple[int, Floats]:
+        """As compiled code takes them, which checks their range and length."""
         if self._tabular:
             try:
-                index = operator.index(context)
+                if 0 <= (index := operator.index(context)) < _INT64_END:
+                    return index, self._index
             except TypeError:
-                index = -1
-            arm = entry(index, self._index, mask, ticket) if 0 <= index < 2**63 else guards.BAD_CONTEXT
-        elif type(context) is ndarray and context.dtype is _FLOAT and context.strides == (8,):
-            arm = entry(0, context, mask, ticket)
-        else:
-            context = inputs.as_floats("context", context)
-            arm = entry(0, context, mask, ticket) if context.ndim == 1 else guards.BAD_CONTEXT
-        if arm >= 0:
-            return arm
-        raise (
-            InputError("no arm is available") if arm == guards.NO_ARM else inputs.context_fault(self.contexts, context)
-        )
+                pass
+        elif (features := inputs.as_floats("context", context)).ndim == 1:
+            return 0, features
+        raise inputs.context_fault(self.contexts, context)
 
-    def _round_adjacency(self, graph: FeedbackGraph) -> Mask:
+    def _round_fault(self, code: int, context: Any) -> InputError:
+        if code == guards.NO_ARM:
+            return InputError("no arm is available")
+        return inputs.context_fault(self.contexts, context)
+
+    def _check_round_graph(self, graph: FeedbackGraph) -> None:
         if not self.takes_round_graphs:
             raise InputError(f"{type(self).__name__} needs one fixed graph: use AdaptiveLearner or RegressionLearner")
         if not isinstance(graph, FeedbackGraph) or graph.adjacency.shape != self.graph.adjacency.shape:
             raise InputError(f"graph must be a FeedbackGraph with {self.graph.arms} arms, not {graph!r}")
-        return graph.adjacency
 
     def _check_returned(self, decision: Decision) -> IssuedDecision:
         """A decision that this very object did not make: its ticket must be checked before compiled code reads it."""
@@ -173,7 +208,7 @@ class Learner(checkpoint.Saveable):
         if not (
             ticket.shape == (self.ticket_width,)
             and np.isfinite(ticket).all()
-            and decision._id < 2**63
+            and decision._id < _INT64_END
             and all(0 <= ticket[place] < arms for place in (tickets.ARM, tickets.SHIFTED_ARM))
             and (not self._tabular or 0 <= tickets.parts(ticket, arms)[2][0] < self.contexts.width)
         ):

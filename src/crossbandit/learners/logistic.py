@@ -1,7 +1,8 @@
 """`RegressionLearner`'s own model: online Bayesian logistic regression of each arm's loss on the features.
 
 Each arm's weights have a Gaussian posterior, updated in one step for each observation as an extended Kalman filter is,
-with the prediction averaged over that posterior (MacKay 1992). A loss between 0 and 1 counts as a fractional label.
+with the prediction averaged over that posterior (MacKay 1992). A loss between 0 and 1 counts as a fractional label,
+and where losses vary less than coin flips would, each observation counts for more (a quasi-likelihood).
 Features are standardised as they come, so their units do not matter, and there is an intercept. Where there are
 few features, each one's distance from its mean is an input too, so that its effect can bend.
 """
@@ -17,9 +18,11 @@ from crossbandit.learners import maths
 from crossbandit.learners.sums import Contexts, table
 from crossbandit.learners.tickets import Floats
 
-MAX_FULL_COVARIANCE = 256  # features; beyond this a round would take over 10 µs an arm, so only variances are kept
+MAX_FULL_COVARIANCE = 160  # features; beyond this a round would take several µs an arm, so only variances are kept
 MAX_BENDING = 32  # features; bends double the inputs, and so make a round up to four times slower
 _MEAN_DISTANCE = 0.7  # of a standardised normal feature from 0, once its tails are tamed
+_COIN_VARIANCE = 0.25
+_LEAST_DISPERSION = 1e-8  # keeps the update finite when a loss is predicted exactly
 _LARGEST_LOGIT = 30.0  # a sigmoid is then within rounding of 0 or 1
 
 
@@ -33,6 +36,7 @@ class LogisticTuning(NamedTuple):
     outlier_range: float = 8.0  # standard deviations; one wild value must not inflate a feature's scale for good
     standard_errors: float = 0.4  # the error in a prediction that exploration allows for
     loopless_standard_errors: float = 0.8  # playing such an arm does not test it, so a wrong lead would last
+    dispersion_memory: float = 50.0  # observations: enough for a variance, and soon rid of the first large errors
     full_covariance: bool = True
 
 
@@ -48,6 +52,7 @@ class Logistic(NamedTuple):
     seen: Floats  # one number: the contexts in the two arrays below
     feature_means: Floats
     feature_variances: Floats
+    dispersions: Floats  # (K, 2): fading sums of (loss − prediction)² and of loss · (1 − loss)
     weights: Floats  # (K, inputs), with the intercept last
     covariances: Floats  # (K, inputs, inputs), or (K, 1, inputs) for variances alone
     inputs: Floats  # scratch: the standardised context
@@ -107,13 +112,13 @@ class Logistic(NamedTuple):
         self.standardise(context, False)
         for arm in range(len(out)):
             self.logits[arm] = self.logit(arm)
+        for arm in range(len(out)):  # apart, so that it compiles to vector instructions
             out[arm] = sigmoid(self.logits[arm])
 
-    def plausible_change(self, arm: int, direction: float, has_loop: bool) -> float:
+    def plausible_change(self, arm: int, predicted: float, direction: float, has_loop: bool) -> float:
         """After `predict`: how much higher (1) or lower (-1) than predicted the arm's loss may well be."""
         errors = self.tuning.standard_errors if has_loop else self.tuning.loopless_standard_errors
-        logit = self.logits[arm]
-        return abs(sigmoid(logit + direction * errors * math.sqrt(self.variance(arm))) - sigmoid(logit))
+        return abs(sigmoid(self.logits[arm] + direction * errors * math.sqrt(self.variance(arm))) - predicted)
 
     def observe_context(self, context: Floats) -> None:
         self.standardise(context, True)
@@ -124,8 +129,8 @@ class Logistic(NamedTuple):
         variance, gains, covariance = self.variance(arm), self.gains, self.covariances[arm]
         shrink = 1 / math.sqrt(1 + math.pi * variance / 8)
         mean = sigmoid(shrink * self.logit(arm))
-        slope = shrink * mean * (1 - mean)
-        step, precision = (loss - mean) / (1 + slope * variance), slope / (1 + slope * variance)
+        slope, dispersion = shrink * mean * (1 - mean), self.dispersion(arm, loss, mean)
+        step, precision = (loss - mean) / (dispersion + slope * variance), slope / (dispersion + slope * variance)
         for row in range(len(gains)):
             self.weights[arm, row] += step * gains[row]
         if self.tuning.full_covariance:
@@ -137,11 +142,18 @@ class Logistic(NamedTuple):
             for row in range(len(gains)):
                 covariance[0, row] -= precision * gains[row] * gains[row]
 
+    def dispersion(self, arm: int, loss: float, mean: float) -> float:
+        """The variance of the arm's loss, as a share of a coin flip's with the same mean. It is 1 for 0s and 1s."""
+        sums, kept = self.dispersions[arm], 1 - 1 / self.tuning.dispersion_memory
+        sums[0], sums[1] = kept * sums[0] + (loss - mean) ** 2, kept * sums[1] + max(loss * (1 - loss), 0.0)
+        return float(max(sums[0] / (sums[0] + sums[1]), _LEAST_DISPERSION)) if sums[1] else 1.0
+
     def saved(self) -> dict[str, NDArray[Any]]:
         return {
             "contexts_seen": self.seen,
             "feature_means": self.feature_means,
             "feature_variances": self.feature_variances,
+            "dispersions": self.dispersions,
             "weights": self.weights,
             "covariances": self.covariances,
         }
@@ -164,6 +176,7 @@ def logistic(arms: int, contexts: Contexts, tuning: LogisticTuning | None = None
         seen=np.zeros(1),
         feature_means=np.zeros(width),
         feature_variances=np.zeros(width),
+        dispersions=np.tile([_COIN_VARIANCE, 0.0], (arms, 1)),  # as if one coin flip had been seen
         weights=table(arms, inputs),
         covariances=covariances,
         inputs=np.zeros(inputs),

@@ -64,7 +64,9 @@ class RegressionState(NamedTuple):
         for arm in range(arms):
             if available[arm] and not adjacency[leader, arm] and max(self.costs[arm], next_least) < math.inf:
                 gap = (next_least if arm == leader else predicted[arm]) - least
-                error = self.model.plausible_change(arm, 1.0 if arm == leader else -1.0, adjacency[arm, arm])
+                error = self.model.plausible_change(
+                    arm, predicted[arm], 1.0 if arm == leader else -1.0, adjacency[arm, arm]
+                )
                 at_stake = error / (2 * math.sqrt(1 + (gap / error) ** 2) ** 3) if error else 0.0
                 cost, revealer = self.costs[arm] - least, self.revealers[arm]
                 play[revealer] = max(play[revealer], at_stake / (at_stake + cost) if cost else 1.0)

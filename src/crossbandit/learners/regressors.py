@@ -39,7 +39,7 @@ class Predictions(NamedTuple):
     def predict(self, context: Floats, out: Floats) -> None:
         maths.copy(self.latest, out)
 
-    def plausible_change(self, arm: int, direction: float, has_loop: bool) -> float:
+    def plausible_change(self, arm: int, predicted: float, direction: float, has_loop: bool) -> float:
         count = self.observations[arm] + 1
         noise = (self.tuning.prior_squared_error + self.squared_errors[arm]) / count
         errors = self.tuning.standard_errors if has_loop else self.tuning.loopless_standard_errors
