@@ -48,7 +48,7 @@ def draw(charts: Sequence[Chart]) -> Figure:
         for name, points in chart.series.items():
             lap, colour = divmod(_USUAL[name] if name in _USUAL else next(spare), len(COLOURS))
             x, (mean, low, high) = list(points), np.array(list(points.values())).T
-            dashes = _DASHES[(lap + colour) % len(_DASHES)]  # so that a line shows through one that lies on it
+            dashes = _DASHES[(2 * lap + colour) % len(_DASHES)]  # so that a line shows through one that lies on it
             marker = "o" if len(x) < 12 else ""
             lines += axes.plot(x, mean, color=COLOURS[colour], linestyle=dashes, marker=marker, markersize=4)
             if "y" in chart.logarithmic:
