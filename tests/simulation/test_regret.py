@@ -117,6 +117,10 @@ def test_a_bad_arm_that_arrives_just_as_all_losses_fall(horizon):
     assert scaled(world, "adaptive", horizon) < 5  # always playing it would give 5 and 20
 
 
+def test_rare_heavy_observations_on_changing_graphs_do_not_keep_lifting_bad_arms():
+    assert scaled(scenarios.changing(FeedbackGraph.cliques(32, 4), 4, gap=0.1), "adaptive", 2**14, seeds=6) < 0.7
+
+
 def test_graphs_that_change_in_step_with_the_losses():
     """Arm 1 is better on the whole, but worse in the rounds that show it for free."""
     horizon, graphs = 2**14, [FeedbackGraph.complete(2).adjacency, FeedbackGraph.bandit(2).adjacency]

@@ -28,8 +28,10 @@ from crossbandit.learners.tickets import Arms, Floats, Mask
 
 _LEAST_RANGE = 1e-9  # of the losses: differences this small are rounding
 _MOST_CALIBRATION = 50.0  # a bound on its exponent, far beyond any that is useful, so that it cannot overflow
+_LARGEST_LIFT = 250.0  # in log probability; an arm at the floor of exponential_weights is too far behind to be lifted
 _MOST_EXPLORATION = 0.5  # of a round's probability: δ arms, each forced at up to 2γ
 _COVERAGE_POWER = 4  # an arm that has missed half of the rounds counts a sixteenth as much towards the level b
+LEARNING_RATE, LEVEL, LEVEL_WEIGHT = -3, -2, -1  # η, b, and this round's weight in the next b
 HAS_PREDICTIONS = tickets.FLAG  # not so before the first outcome
 
 
@@ -44,11 +46,22 @@ class AdaptiveTuning(NamedTuple):
     calibration_time: float = 2.0  # in units of 1 / γ: quicker would chase the noise of single observations
 
 
+@_jit.inline
+def variance(probability: float, played: float, weight: float, residual: float, eta: float) -> float:
+    """What an observation adds to V: p(1 − p) · (W · residual)², at the p that is worst during the update.
+
+    `played` is the probability of the arm played. In this context the observed arm was at least that likely to be seen,
+    which W, an average over contexts, would understate.
+    """
+    lifted = probability * maths.exp(min(max(-eta * weight * residual, 0.0), _LARGEST_LIFT))
+    worst = max(min(lifted, 0.5), probability)
+    before, during = probability * (1 - probability), worst * (1 - worst)
+    return residual**2 * weight * (before * min(weight, 1 / played) + (during - before) * weight)
+
+
 @_jit.state
 class AdaptiveState(NamedTuple):
-    """A ticket's tail holds each arm's predicted loss, then each arm's expected weight, then the level b, and
-    last this round's weight in the next level.
-    """
+    """A ticket's tail holds each arm's predicted loss, each arm's expected weight, and then three numbers."""
 
     graph: CompiledGraph
     adjacency: Mask
@@ -88,7 +101,7 @@ class AdaptiveState(NamedTuple):
         return self.draw(adjacency, self.policy_on(adjacency, context, available, ticket), context, ticket)
 
     def tail(self, ticket: Floats) -> tuple[Floats, Floats]:
-        end, arms = len(ticket) - 2, self.graph.arms
+        end, arms = len(ticket) + LEARNING_RATE, self.graph.arms
         return ticket[end - 2 * arms : end - arms], ticket[end - arms : end]
 
     @_jit.outline
@@ -138,6 +151,7 @@ class AdaptiveState(NamedTuple):
             if self.weight_sums[arm] == 0:  # a new arm starts level with the leader
                 play[arm], predicted[arm] = (least if least < math.inf else 0.0), leaders_loss
         eta = tuning.learning_rate * math.sqrt(maths.log_arms(arms) / (totals.variance + loss_range**2))
+        ticket[LEARNING_RATE] = eta
         maths.exponential_weights(play, eta * totals.outcomes, available)
 
     def explore(self, adjacency: Mask, gamma: float, mean_cover: float, available: Mask, play: Floats) -> None:
@@ -169,9 +183,9 @@ class AdaptiveState(NamedTuple):
             coverage += self.weight_sums[arm] * adjacency[played, arm]
             count += adjacency[played, arm]
         # A new arm's own mean absorbs any shift in the level, so only arms with a long record can show one.
-        ticket[len(ticket) - 1] = min(coverage / max(count * totals.outcomes, 1.0), 1.0) ** _COVERAGE_POWER
+        ticket[LEVEL_WEIGHT] = min(coverage / max(count * totals.outcomes, 1.0), 1.0) ** _COVERAGE_POWER
         ticket[HAS_PREDICTIONS] = totals.highest_loss >= totals.lowest_loss
-        ticket[len(ticket) - 2] = totals.level_sum / totals.level_weight if totals.level_weight else 0.0
+        ticket[LEVEL] = totals.level_sum / totals.level_weight if totals.level_weight else 0.0
 
         totals.rounds += 1
         totals.cover_sizes += cover_size - 1
@@ -192,15 +206,13 @@ class AdaptiveState(NamedTuple):
         """Only sums, minima and maxima of what the ticket fixed, so the order of outcomes does not matter."""
         totals, arms = self.clock[0], self.graph.arms
         (play, weights, context), (predicted, expected) = tickets.parts(ticket, arms), self.tail(ticket)
-        revealed, level, level_weight = self.revealed(ticket)[0], ticket[len(ticket) - 2], ticket[len(ticket) - 1]
+        revealed, level, level_weight = self.revealed(ticket)[0], ticket[LEVEL], ticket[LEVEL_WEIGHT]
         self.sums.add(revealed, ticket, losses)
         totals.outcomes += 1
         totals.delay = max(totals.delay, totals.rounds - 1 - ticket[tickets.ROUND])
         for arm in range(arms):
             self.weight_deficits[arm] += expected[arm] - weights[arm]
-        heaviest = (
-            1 / play[int(ticket[tickets.ARM])]
-        )  # in this context, each revealed arm was at least that likely seen
+        played = play[int(ticket[tickets.ARM])]
         for row in range(len(revealed)):
             arm = revealed[row]
             loss, weight = self.sums.contexts.loss(context, losses, row), weights[arm]
@@ -209,7 +221,7 @@ class AdaptiveState(NamedTuple):
             self.weight_sums[arm] += weight
             residual = (loss - level - predicted[arm]) * ticket[HAS_PREDICTIONS]
             self.squared_errors[arm] += (weight * residual) ** 2
-            totals.variance += play[arm] * (1 - play[arm]) * residual**2 * weight * min(weight, heaviest)
+            totals.variance += variance(play[arm], played, weight, residual, ticket[LEARNING_RATE])
             totals.level_sum += level_weight * (level + residual)
             totals.level_weight += level_weight
 
@@ -268,7 +280,7 @@ class AdaptiveLearner(Learner):
             forced=np.zeros(arms),
             arm_list=np.zeros(arms, np.int64),
         )
-        super().__init__(graph, space, state, {**space.keywords(), "seed": seed}, ticket_tail=2 * arms + 2)
+        super().__init__(graph, space, state, {**space.keywords(), "seed": seed}, ticket_tail=2 * arms - LEARNING_RATE)
 
     def _check_restored(self) -> None:
         state, totals = self.state, self.state.clock[0]
