@@ -17,7 +17,7 @@ HORIZON, SEEDS = 400, 5
 
 
 class VowpalWabbit:
-    """It is taught all that our learners are: each revealed arm's loss, in each context."""
+    """It learns from all that our cross-learning learners do: each revealed arm's loss, in each context."""
 
     def __init__(self, graph: cb.FeedbackGraph, contexts: int, seed: int, options: str) -> None:
         self.graph, self.generator = graph, np.random.default_rng(seed)
@@ -26,9 +26,9 @@ class VowpalWabbit:
         self.edges = " ".join(f"{seen},{played},{edge:d}" for (played, seen), edge in np.ndenumerate(graph.adjacency))
 
     def choose(self, context: int, available: None = None) -> cb.Decision:
-        chances = np.clip(self.model.predict(self._example(context, {})), 0, None)
-        arm = int(self.generator.choice(len(chances), p=chances / chances.sum()))
-        return cb.Decision(arm, chances[arm], self.graph.revealed(arm))
+        probabilities = np.clip(self.model.predict(self._example(context, {})), 0, None)
+        arm = int(self.generator.choice(len(probabilities), p=probabilities / probabilities.sum()))
+        return cb.Decision(arm, probabilities[arm], self.graph.revealed(arm))
 
     def learn(self, decision: cb.Decision, losses: np.ndarray) -> None:
         for context, column in enumerate(losses.T):
@@ -49,7 +49,7 @@ def through_python(maker: type) -> type:
 
 def main() -> None:
     world = scenarios.gaps(cb.FeedbackGraph.cliques(5, 2), contexts=2, gap=0.3)
-    ours = [cb.AdaptiveLearner, cb.CrossLearningUCB, cb.EpochLearner, cb.UniformLearner]
+    ours = [cb.AdaptiveLearner, cb.CrossLearningUCB, cb.RegressionLearner, cb.EpochLearner, cb.UniformLearner]
     learners = {maker.__name__: through_python(maker) for maker in ours}
     cb.simulate(world, learners, horizon=10, seeds=1)  # compiles
     for options in ("", "--gamma_scale 10", "--gamma_scale 100"):

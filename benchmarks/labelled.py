@@ -79,7 +79,7 @@ def ours(graph, features, losses, seed):
 
 
 def peer(graph, features, losses, seed, setting):
-    """It is taught each revealed arm's loss. Only its own calls are timed, and not the writing of its text."""
+    """It learns from each revealed arm's loss. Only its own calls are timed, and not the writing of its text."""
     exploration, rate, standardised, right = setting
     if standardised:
         features = (features - features.mean(axis=0)) / (features.std(axis=0) + 1e-9)
