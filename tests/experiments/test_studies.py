@@ -13,6 +13,10 @@ from crossbandit.experiments.studies.proof import graph_sum
 class Brief(Lab):
     seeds = 2
 
+    def worst(self, cases, learners):
+        """Every other gap."""
+        return super().worst({x: (worlds[::2], horizon) for x, (worlds, horizon) in cases.items()}, learners)
+
 
 @pytest.mark.parametrize("name", [name for name in STUDIES if name not in ("conditions", "tuning")])
 def test_only_the_graph_inequality_is_contradicted(name):

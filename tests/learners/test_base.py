@@ -192,7 +192,9 @@ def test_the_policy_is_what_choose_does_and_asking_changes_nothing(maker):
             learner.learn(decision, losses[decision.revealed])
 
 
-@pytest.mark.parametrize("name", [name for name in MAKERS if name != "uniform" and "epoch-" not in name])
+@pytest.mark.parametrize(
+    "name", [name for name in MAKERS if name not in ("uniform", "epoch-theory") and "uncorrected" not in name]
+)
 @pytest.mark.parametrize("extra", [0, 1])
 def test_an_extra_decision_each_round_that_is_never_learned_leaves_regret_sublinear(name, extra):
     """Uniform play would err in half of the rounds."""

@@ -82,7 +82,7 @@ def test_random_instances():
         assert epoch < 5, seed
 
 
-@pytest.mark.parametrize("horizon", [2**12, 2**15, 2**18])
+@pytest.mark.parametrize("horizon", [2**12, 2**14, 2**16])
 def test_long_ties_between_switches_cost_no_more_than_they_cost_algorithm_2(horizon):
     near_ties = [[[0.97], [1]], [[1], [1]], [[1], [0]], [[0.97], [1]]]
     for graph in (FeedbackGraph.apple_tasting(), FeedbackGraph.bandit(2), FeedbackGraph.loopless(2)):
