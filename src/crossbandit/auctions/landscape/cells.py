@@ -28,24 +28,19 @@ from crossbandit.auctions.landscape.weights import (
     FIRST_MARKUP,
     FIRST_RELATIVE,
     MARKUPS,
-    NARROW_RUNS,
-    OTHER_RUNS,
+    NARROW_KNOTS,
+    OTHER_KNOTS,
     RELATIVE,
-    WIDE_RUNS,
+    WIDE_KNOTS,
     WIDTH,
 )
 
 COUNTING = np.arange(CELLS, dtype=np.float32)
-_RUN = np.dtype((np.record, [("weight", "u2"), ("start", "u2"), ("end", "u2")]))
-_OTHER_RUNS = np.array(
-    [
-        *((start, start + 4) for start in range(FIRST_RELATIVE, FIRST_MARKUP, 4)),
-        *((FIRST_MARKUP + start, FIRST_MARKUP + end) for start, end in ((0, 3), (1, 5), (3, 8), (5, 11), (8, 16))),
-        (0, FIRST_RELATIVE),
-        (FIRST_RELATIVE, FIRST_MARKUP),
-        (FIRST_MARKUP, CELLS),
-    ]
-)
+# Coarse weights sit at knots, and a cell gets what lies on the line between the two around it. There are two layers:
+# narrow knots over the levels, and wide ones over every cell. A run is the cells between two neighbouring knots.
+_NARROW, _WIDE = 0, CELLS + lanes.WIDTH  # where each layer starts in `places` and in `moments`
+_RUN = np.dtype((np.record, [(name, np.uint16) for name in ("layer", "start", "end", "lower", "upper")]))
+_RELATIVE_KNOTS = 10  # of OTHER_KNOTS; the markups have the rest
 _IMPOSSIBLE = -1e4  # the logit of a cell under the floor
 _LEAST_LOGIT = -30.0  # below the largest, so that no price is ever ruled out
 _NEXT_LEVELS = 2  # on each side of a bid
@@ -54,8 +49,8 @@ _SQUARINGS = 8  # exp(x) is (1 + y + y² / 2)^256 with y = x / 256: within 0.03%
 
 
 class CellTuning(NamedTuple):
-    narrow_run: float = 0.2  # the spans of the coarse weights on the levels, in logarithms
-    wide_run: float = 0.9
+    narrow_knots: float = 0.2  # the gaps between the levels' knots, in logarithms
+    wide_knots: float = 0.8
     tail: float = 2.0  # a relative position is ½ (1 + z / √(z² + tail²)), for a price z deviations from the median
     markup: float = 0.2  # a markup's is m / (m + markup), for m = ln(price / floor)
     relative_prior: float = -0.8  # log odds against the levels: of the relative cells, the markups and the floor
@@ -69,57 +64,66 @@ class CellTuning(NamedTuple):
 class Cells(NamedTuple):
     tuning: CellTuning
     levels: Levels
-    runs: NDArray[Any]  # the cells that each coarse weight covers, up to one with a `weight` of 0
+    places: Singles  # of each cell among each layer's knots
+    runs: NDArray[Any]  # up to one with an `end` of 0
     log_priors: Singles  # of the cells beyond the levels
     edges: Floats  # the upper edge of each of those cells, in deviations or as a markup
     placing: NDArray[Any]  # scratch, as is the rest: one record, with the request's floor and location
     probabilities: Singles
     cumulative: Singles  # the probability of the cells before each
     posterior: Singles
-    work: Singles
+    totals: Singles  # running totals of the gradient,
+    moments: Singles  # and for each layer, of the gradient times how far its cell is past a knot
 
     @_jit.outline
     def link_runs(self) -> None:
-        """Runs are spans of ln(price), counted round and round, so that they stay put when the levels move."""
-        runs, count, wide = self.runs, 0, (OTHER_RUNS - WIDE_RUNS) // 2
-        for first, weights, span, offset in (
-            (NARROW_RUNS, WIDE_RUNS - NARROW_RUNS, self.tuning.narrow_run, 0.0),
-            (WIDE_RUNS, wide, self.tuning.wide_run, 0.0),
-            (WIDE_RUNS + wide, wide, self.tuning.wide_run, 0.5),
+        """The levels' knots are even in ln(price), counted round and round, so they stay put when the levels move."""
+        runs, places, logs, count = self.runs, self.places, self.levels.tallies[LOG_LEVEL:], 0
+        for layer, span, first, knots, end in (
+            (_NARROW, self.tuning.narrow_knots, NARROW_KNOTS, WIDE_KNOTS - NARROW_KNOTS, LEVELS),
+            (_WIDE, self.tuning.wide_knots, WIDE_KNOTS, lanes.WIDTH, CELLS),
         ):
-            for cell in range(LEVELS):
-                log = self.levels.tallies[LOG_LEVEL + min(cell, LEVELS - 2)] + span * (cell == LEVELS - 1)
-                weight = first + math.floor(log / span + offset) % weights
-                if not cell or runs[count - 1].weight != weight:
-                    runs[count].weight, runs[count].start, count = weight, cell, count + 1
+            for cell in range(end):
+                if cell < LEVELS:
+                    places[layer + cell] = (logs[min(cell, LEVELS - 2)] / span + (cell == LEVELS - 1)) % knots
+                start, knot = first if cell < LEVELS else OTHER_KNOTS, int(places[layer + cell])
+                if not cell or runs[count - 1].lower != start + knot % knots:
+                    run, count = runs[count], count + 1
+                    run.layer, run.start, run.lower, run.upper = (
+                        layer,
+                        cell,
+                        start + knot % knots,
+                        start + (knot + 1) % knots,
+                    )
                 runs[count - 1].end = cell + 1
-        for other in range(WIDTH - OTHER_RUNS):
-            run, count = runs[count], count + 1
-            run.weight, run.start, run.end = OTHER_RUNS + other, _OTHER_RUNS[other, 0], _OTHER_RUNS[other, 1]
-        runs[count].weight = 0
+        runs[count].end = 0
+
+    def coarse(self, sums: Singles, at: int) -> Lanes:
+        """What the coarse weights add to sixteen cells' logits."""
+        places, table = (
+            lanes.load(self.places, _WIDE + at),
+            lanes.load(sums, WIDE_KNOTS if at < LEVELS else OTHER_KNOTS),
+        )
+        lower = lanes.floor(places)
+        total = _blend(lanes.pick(table, lower), lanes.pick(table, lower + 1.0), places - lower)
+        if at >= LEVELS:
+            return total
+        places = lanes.load(self.places, _NARROW + at)
+        lower = lanes.floor(places)
+        return total + _blend(_narrow_weights(sums, lower), _narrow_weights(sums, lower + 1.0), places - lower)
 
     @_jit.outline
     def softmax(self, sums: Singles, floor: int, estimate: Any, has_levels: bool) -> None:
         """Set `probabilities` and `cumulative`, from the active rows' `sums` and the location's `estimate`."""
-        placing, logits, rises, falls = self.placing[0], self.probabilities, self.work, self.posterior
+        placing, logits = self.placing[0], self.probabilities
         placing.floor, placing.log_floor = floor, estimate.log_limit
         placing.median, placing.deviation = estimate.median, estimate.deviation
-        for at in range(0, CELLS + lanes.WIDTH, lanes.WIDTH):
-            lanes.store(rises, at, lanes.full(0.0))
-            lanes.store(falls, at, lanes.full(0.0))
-        for run in self.runs:
-            if not run.weight:
-                break
-            rises[run.start] += sums[run.weight]
-            falls[run.end] += sums[run.weight]
-
         has_floor = floor > -UNBOUNDED
         first = LEVELS if not has_levels else self.levels.cell_of(floor) if has_floor else 0
-        end, coarse, highest = CELLS if has_floor else FIRST_MARKUP, lanes.full(0.0), lanes.full(_IMPOSSIBLE)
+        end, highest = CELLS if has_floor else FIRST_MARKUP, lanes.full(_IMPOSSIBLE)
         for at in range(0, CELLS, lanes.WIDTH):
-            coarse = lanes.last(coarse) + lanes.running_total(lanes.load(rises, at) - lanes.load(falls, at))
             prior = lanes.load(self.levels.tallies, LOG_PRIOR + at) if at < LEVELS else lanes.load(self.log_priors, at)
-            logit = lanes.load(sums, at) + coarse + prior + _IMPOSSIBLE * (1.0 - within(at, first, end))
+            logit = lanes.load(sums, at) + self.coarse(sums, at) + prior + _IMPOSSIBLE * (1.0 - within(at, first, end))
             lanes.store(logits, at, logit)
             highest = lanes.maximum(logit, highest)
         top, total = lanes.largest(highest), lanes.full(0.0)
@@ -128,9 +132,10 @@ class Cells(NamedTuple):
             lanes.store(logits, at, odds)
             total += odds
         scale = 1 / lanes.total(total)
+        running = lanes.full(0.0)
         for at in range(0, CELLS, lanes.WIDTH):
             lanes.store(logits, at, scale * lanes.load(logits, at))
-        _accumulate(self.probabilities, self.cumulative)
+            running = _accumulate(running, lanes.load(logits, at), self.cumulative, at)
 
     @_jit.outline
     def positions(self, price: int) -> tuple[float, float, float]:
@@ -209,18 +214,31 @@ class Cells(NamedTuple):
             total += lanes.load(posterior, at)
         likelihood = lanes.total(total)
         possible = likelihood > 1e-35  # or else single precision has lost the interval, and there is nothing to learn
+        running = narrow = wide = lanes.full(0.0)
         for at in range(0, CELLS, lanes.WIDTH):
             restricted = lanes.load(posterior, at) * (1 / likelihood) if possible else lanes.load(probabilities, at)
+            change = restricted - lanes.load(probabilities, at)
             lanes.store(posterior, at, restricted)
-            lanes.store(gradient, at, restricted - lanes.load(probabilities, at))
-        totals = self.work
-        _accumulate(gradient, totals)
+            lanes.store(gradient, at, change)
+            running = _accumulate(running, change, self.totals, at)
+            wide = _accumulate(wide, change * self.past_knot(_WIDE + at), self.moments, _WIDE + at)
+            if at < LEVELS:
+                narrow = _accumulate(narrow, change * self.past_knot(_NARROW + at), self.moments, _NARROW + at)
         for at in range(CELLS, WIDTH, lanes.WIDTH):
             lanes.store(gradient, at, lanes.full(0.0))
-        for run in self.runs:
-            if not run.weight:
+        carried = np.float32(0.0)  # from the run before, whose upper knot is usually this one's lower
+        for index in range(len(self.runs)):
+            run = self.runs[index]
+            if not run.end:
                 break
-            gradient[run.weight] += totals[run.end] - totals[run.start]
+            upper = self.moments[run.layer + run.end] - self.moments[run.layer + run.start]
+            gradient[run.lower] += self.totals[run.end] - self.totals[run.start] - upper + carried
+            carried = upper if self.runs[index + 1].end and self.runs[index + 1].lower == run.upper else np.float32(0.0)
+            if not carried:
+                gradient[run.upper] += upper
+
+    def past_knot(self, at: int) -> Lanes:
+        return lanes.load(self.places, at) - lanes.floor(lanes.load(self.places, at))
 
     @_jit.outline
     def emphasise(self, bid: int, won: bool, strength: float, gradient: Singles) -> None:
@@ -256,12 +274,23 @@ def _exp(logits: Lanes) -> Lanes:
 
 
 @_jit.inline
-def _accumulate(numbers: Singles, totals: Singles) -> None:
-    """Set each of `totals` to the sum of the cells' numbers before it."""
-    totals[0], running = 0.0, lanes.full(0.0)
-    for at in range(0, CELLS, lanes.WIDTH):
-        running = lanes.last(running) + lanes.running_total(lanes.load(numbers, at))
-        lanes.store(totals, at + 1, running)
+def _accumulate(before: Lanes, numbers: Lanes, totals: Singles, at: int) -> Lanes:
+    """Carry running totals on over sixteen cells. Each of `totals` is the sum of the cells before it."""
+    running = lanes.last(before) + lanes.running_total(numbers)
+    lanes.store(totals, at + 1, running)
+    return running
+
+
+@_jit.inline
+def _blend(first: Lanes, second: Lanes, share: Lanes) -> Lanes:
+    return first + share * (second - first)
+
+
+@_jit.inline
+def _narrow_weights(sums: Singles, knots: Lanes) -> Lanes:
+    first, second = (lanes.load(sums, NARROW_KNOTS), lanes.load(sums, NARROW_KNOTS + lanes.WIDTH))
+    in_second = lanes.at_least(knots, lanes.WIDTH) - lanes.at_least(knots, 2 * lanes.WIDTH)
+    return _blend(lanes.pick(first, knots), lanes.pick(second, knots), in_second)
 
 
 def cells(tuning: CellTuning, levels: Levels) -> Cells:
@@ -274,7 +303,8 @@ def cells(tuning: CellTuning, levels: Levels) -> Cells:
     log_priors[FIRST_MARKUP:] = tuning.markup_prior - math.log(MARKUPS - 1)
     log_priors[FIRST_MARKUP] = tuning.floor_prior
     placing = _jit.record(whole="floor", real="log_floor median deviation")
-    runs = np.zeros(3 * LEVELS + len(_OTHER_RUNS) + 1, _RUN)
-    return Cells(
-        tuning, levels, runs, log_priors, edges, placing, *(lanes.zeros(CELLS + lanes.WIDTH) for _ in range(4))
-    )
+    places, runs = lanes.zeros(2 * _WIDE), np.zeros(LEVELS + CELLS + 1, _RUN)
+    places[_WIDE + FIRST_RELATIVE : _WIDE + FIRST_MARKUP] = np.linspace(0, _RELATIVE_KNOTS - 1, RELATIVE)
+    places[_WIDE + FIRST_MARKUP : _WIDE + CELLS] = np.linspace(_RELATIVE_KNOTS, lanes.WIDTH - 1, MARKUPS)
+    scratch = (lanes.zeros(size) for size in (_WIDE, _WIDE, _WIDE, _WIDE, 2 * _WIDE))
+    return Cells(tuning, levels, places, runs, log_priors, edges, placing, *scratch)

@@ -38,8 +38,8 @@ _SMOOTHING = 0.05  # outcomes added to each cell's mass, so that empty cells kee
 
 class LevelTuning(NamedTuple):
     hysteresis: float = 2.5  # how many times its cost a move must gain
-    memory: float = 0.9  # the part of the tallies that each review keeps
-    unreachable: float = 0.4  # the weight of prices beyond the request's value, which no bid can use
+    memory: float = 0.95  # the part of the tallies that each review keeps
+    unreachable: float = 0.15  # the weight of prices beyond the request's value, which no bid can use
     neighbourhood: float = 0.4  # how far from a censored outcome's end, in logarithms, its posterior is counted
     round_odds: float = 0.4  # the extra prior odds of a multiple of five, and again of a price with one digit
     width_power: float = 0.7  # a cell's prior mass grows as this power of its width
@@ -118,9 +118,11 @@ class Levels(NamedTuple):
         tallies, prices, tuning = self.tallies, self.prices, self.tuning
         price = interval.at_most if interval.at_most < UNBOUNDED else interval.above + 1
         cell, log_price = self.cell_of(price), self.axis.log(price)
-        mass = posterior[cell] * (1.0 if log_price <= log_reach else tuning.unreachable)
+        exact = interval.above == interval.at_most - 1
+        # An exact price counts in full, whichever cells predicted it, since the levels are also the bids to choose from.
+        mass = (1.0 if exact else posterior[cell]) * (1.0 if log_price <= log_reach else tuning.unreachable)
         tallies[MASS + cell] += mass
-        if interval.above != interval.at_most - 1:
+        if not exact:
             for at in range(0, LEVELS, lanes.WIDTH):
                 gap = (lanes.load(tallies, LOG_LEVEL + at) - log_price) * (1 / tuning.neighbourhood)
                 near = lanes.maximum(1.0 - gap * gap, 0.0) * lanes.load(posterior, at)

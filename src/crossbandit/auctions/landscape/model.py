@@ -106,12 +106,12 @@ class PriceModel(NamedTuple):
             schedule.levels = outcomes + wait
 
     def stake(self) -> float:
-        """The value of the request at hand, over the typical one."""
+        """The root of the request's value over the typical one: between weighing outcomes alike and by their money."""
         schedule, log_value = self.schedule[0], self.last[0].log_value
         if math.isnan(log_value):
             return 1.0
         schedule.log_value += (log_value - schedule.log_value) / min(self.terms.counters[0].outcomes, _VALUE_MEMORY)
-        return math.exp(min(log_value - schedule.log_value, _MOST_LOG_STAKE))
+        return math.exp(min(log_value - schedule.log_value, _MOST_LOG_STAKE) / 2)
 
     def has_levels(self) -> bool:
         return bool(self.terms.counters[0].outcomes > 0)

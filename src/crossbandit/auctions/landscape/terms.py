@@ -44,7 +44,7 @@ TERM = _jit.record(whole="key kind field start end value", real="size").dtype
 class TermTuning(NamedTuple):
     narrow_band: float = 0.18  # widths of the bands of value, in logarithms
     wide_band: float = 0.5
-    effect_variance: float = 0.06  # of a new field's effects on the location, in squared residual deviations
+    effect_variance: float = 0.04  # of a new field's effects on the location, in squared residual deviations
 
 
 @_jit.state

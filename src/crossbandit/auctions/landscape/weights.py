@@ -1,6 +1,6 @@
 """Each busy term's row of weights, and each field's gains, learned by AdaGrad.
 
-A row has a weight for every cell, and then coarse weights that each cover a run of cells. The parts of a row count in
+A row has a weight for every cell, and then coarse weights at knots, which nearby cells share. The parts of a row count in
 proportion to their field's gains, which is how a feature that says nothing is silenced.
 """
 
@@ -29,33 +29,33 @@ from crossbandit.auctions.landscape.terms import (
 
 RELATIVE, MARKUPS = 32, 16  # cells placed around the location, and cells above the floor
 FIRST_RELATIVE, FIRST_MARKUP, CELLS = LEVELS, LEVELS + RELATIVE, LEVELS + RELATIVE + MARKUPS
-NARROW_RUNS, WIDE_RUNS, OTHER_RUNS, WIDTH = CELLS, CELLS + 32, CELLS + 48, CELLS + 64
-PARTS = (0, FIRST_RELATIVE, FIRST_MARKUP, NARROW_RUNS, WIDE_RUNS, OTHER_RUNS, WIDTH)  # each has a gain
+NARROW_KNOTS, WIDE_KNOTS, OTHER_KNOTS, WIDTH = CELLS, CELLS + 32, CELLS + 48, CELLS + 64
+PARTS = (0, FIRST_RELATIVE, FIRST_MARKUP, NARROW_KNOTS, WIDE_KNOTS, OTHER_KNOTS, WIDTH)  # each has a gain
 ROW = 2 * WIDTH  # the weights, and then the sums of their squared gradients
 GAINS = 2 * lanes.WIDTH  # likewise for each field
 MOST_ROWS = 16_384  # 27 MB; rarer terms have only their effect on the location
 
 _TINY = 1e-20  # keeps fading sums from becoming subnormal numbers, which are slow
 _SELDOM = 30  # a row that is used less than once in this many outcomes will have left the processor's near caches
-_RECURRING = 0.3  # a field whose values recur this often gives them rows at first sight
+_RECURRING = 0.1  # a field whose values recur this often gives them rows at first sight
 _LOYALTY = 1.3  # how much more useful a feature must be to displace one that is paired
 
 
 class WeightTuning(NamedTuple):
     # A weight's step is rate × gradient / √(floor + Σ gradient²), with a rate and a floor for each of PARTS.
-    rates: tuple[float, ...] = (0.025, 0.025, 0.12, 0.025, 0.035, 0.007)
-    floors: tuple[float, ...] = (0.018, 0.045, 0.05, 0.035, 0.05, 0.04)
+    rates: tuple[float, ...] = (0.04, 0.04, 0.08, 0.04, 0.045, 0.03)
+    floors: tuple[float, ...] = (0.03, 0.045, 0.05, 0.03, 0.03, 0.03)
     memory: float = 8000.0  # a row's outcomes over which those sums fade by a factor e
     gain_rate: float = 0.55  # the same for gains
     gain_floor: float = 0.12
     gain_memory: float = 4000.0
     most_gain: float = 12.0
     band_gain: float = 0.3  # the first gains of a band and of a pair; a feature's are 1
-    number_gain: float = 0.4
-    pair_gain: float = 0.5
+    number_gain: float = 0.25
+    pair_gain: float = 0.4
     # The constant's row sees every outcome, so it is where a new point mass shows first. Gains judge only the present
     # fit, and would silence it in a calm spell.
-    constant_boost: float = 1.7  # on the rates of its levels and relative cells
+    constant_boost: float = 1.3  # on the rates of its levels and relative cells
     least_constant_gain: float = 0.7
 
 

@@ -48,6 +48,7 @@ def from_format_1(fresh: Policy, settings: dict[str, Any], arrays: Arrays) -> Po
         fresh.curve.counts[0], fresh.curve.masses[0], was = old["counts"], old["mass"], old["now"][0]
         fresh.curve.fitted[0], fresh.curve.clocks[0] = was["outcomes"], was["outcomes"]
         fresh.shading[0] = was["factor"], was["mean_value"]
+        fresh.curve.refit(0)
         return cast(Policy, fresh)
 
     paths = [tuple(path) for path in settings["segments"]]
