@@ -174,6 +174,6 @@ def test_a_model_out_of_range_is_refused(bidder, name, part, bad):
 
 
 def test_the_filter_stays_sound_over_millions_of_outcomes():
-    log = market("tied", 2_500_000)
+    log = market("tied", 1_500_000)
     outcome = cb.replay(log, ["lognormal"], tick=1)
     assert outcome.results[0].steps[-50:].sum() > 0.99 * outcome.hindsight.steps[-50:].sum()

@@ -119,7 +119,7 @@ class Levels(NamedTuple):
         price = interval.at_most if interval.at_most < UNBOUNDED else interval.above + 1
         cell, log_price = self.cell_of(price), self.axis.log(price)
         exact = interval.above == interval.at_most - 1
-        # An exact price counts in full, whichever cells predicted it, since the levels are also the bids to choose from.
+        # An exact price counts in full, whichever cells predicted it, since levels are also the bids to choose from.
         mass = (1.0 if exact else posterior[cell]) * (1.0 if log_price <= log_reach else tuning.unreachable)
         tallies[MASS + cell] += mass
         if not exact:

@@ -1,7 +1,7 @@
 """Each busy term's row of weights, and each field's gains, learned by AdaGrad.
 
-A row has a weight for every cell, and then coarse weights at knots, which nearby cells share. The parts of a row count in
-proportion to their field's gains, which is how a feature that says nothing is silenced.
+A row has a weight for every cell, and then coarse weights at knots, which nearby cells share. The parts of a
+row count in proportion to their field's gains, which is how a feature that says nothing is silenced.
 """
 
 import math

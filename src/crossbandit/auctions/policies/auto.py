@@ -65,6 +65,9 @@ class Auto(NamedTuple):
         if step and first <= levels.cell_of(bid) + step < end:
             level = levels.cell_of(bid) + step
             bid, probability = levels.prices[level], float(self.cdfs[level])
+        searched = self.explorer.search(bid, axis.span(choice.low, choice.high), choice.draw)
+        if searched != bid:
+            bid, probability = searched, cells.cdf(searched)
         return axis.sign * bid, min(max(probability, 0.0), 1.0)
 
     @_jit.outline

@@ -4,7 +4,8 @@ A bidder that always makes its best bid learns one point of each win curve. So i
 higher or lower. That bid is the best for a nearby value, so it costs only second-order surplus, and it still lands on
 point masses. The spread shrinks as outcomes^(−1/4), which balances that cost against the error that it removes. Once
 there are enough outcomes to repay it, a few bids also probe the next levels, to find a point mass that a smooth
-guess would hide. All of this scales with the share of outcomes that are censored, and stops where every price is seen.
+guess would hide, and a long run of one outcome
+sets off a wider search. All of this stops where every price is seen.
 """
 
 import math
@@ -21,6 +22,8 @@ _CENSORING_MEMORY = 1000.0  # outcomes over which the censored share is measured
 # Whatever prices have been seen, a bid may go this many deviations from the location's median, towards winning and
 # away from it, and this far above the floor in logarithms.
 _DEARER, _CHEAPER, _MARKUP = 1.0, 2.0, 0.5
+_LEAST_RUN, _RUN_MEMORY = 5.0, 30.0  # added to the usual length of a run; and the runs over which that is measured
+_DEEPEST = 0.5  # in logarithms: how far below a winning bid a search may go
 _DIGITS = 4096  # a draw's later digits in this base serve as further draws
 
 
@@ -33,6 +36,8 @@ class Exploration(NamedTuple):
     probes: float = 0.015  # the share of bids that go to a cheaper level,
     probes_up: float = 0.2  # or, in this share of those, one level dearer
     depth: float = 3.0  # the most levels by which a probe is cheaper; nearer ones are likelier
+    long_run: float = 10.0  # once a run of wins or of losses with no price is this many times as long as usual,
+    searches: float = 0.25  # this share of bids tries to end it
     headroom: float = 0.03  # how far beyond the dearest bid that has lost a price is taken to have been
 
 
@@ -41,7 +46,7 @@ class Explorer(NamedTuple):
     axis: Axis
     tuning: Exploration
     # One record: the `outcomes` that exploring would add to, the share of them `censored`, and the `lowest` and the
-    # `highest` that prices on the axis are known to have reached.
+    # `highest` that prices on the axis are known to have reached, and the present `run` and the usual ones.
     history: NDArray[Any]
 
     def plausible(self, span: tuple[int, int], location: Any) -> tuple[int, int]:
@@ -79,9 +84,33 @@ class Explorer(NamedTuple):
             else -1 - int(tuning.depth * ((way - tuning.probes_up) / (1 - tuning.probes_up)) ** 2)
         )
 
+    def search(self, bid: int, span: tuple[int, int], draw: float) -> int:
+        """`bid` or, in an unusually long run of wins or of losses, now and then a bid that could end the run."""
+        history, tuning = self.history[0], self.tuning
+        usual = history.usual_wins if history.run > 0 else history.usual_losses
+        if (
+            abs(history.run) < tuning.long_run * (usual + _LEAST_RUN)
+            or not _fraction(draw * _DIGITS**3) < tuning.searches
+        ):
+            return bid
+        # Wins are most often ended by a small step down, and losses may need nearly the whole value.
+        log_bid, log_high = self.axis.log(bid), self.axis.log(span[1])
+        log = log_bid - _DEEPEST * draw**3 if history.run > 0 else log_high - (log_high - log_bid) * draw**2
+        return min(max(math.floor(self.axis.price(log)), span[0]), span[1])
+
+    def count_run(self, side: int) -> None:
+        """`side` is 1 for a win with no price, −1 for such a loss, and 0 for an outcome that had one."""
+        history = self.history[0]
+        if history.run > 0 and side <= 0:
+            history.usual_wins += (history.run - history.usual_wins) / _RUN_MEMORY
+        if history.run < 0 and side >= 0:
+            history.usual_losses += (-history.run - history.usual_losses) / _RUN_MEMORY
+        history.run = side + history.run * (side * history.run > 0)
+
     def record(self, interval: Interval, bid: int, logged: bool) -> None:
         history = self.history[0]
         exact = not (interval.at_most == UNBOUNDED or (interval.above == -UNBOUNDED and interval.at_most >= bid))
+        self.count_run(0 if exact or logged else -1 if interval.at_most == UNBOUNDED else 1)
         # Another bidder's censored outcomes say little about the bids that it never tried.
         history.outcomes += exact or not logged
         history.censored += ((not exact) - history.censored) / min(history.outcomes + 1, _CENSORING_MEMORY)
@@ -104,6 +133,6 @@ def _fraction(number: float) -> float:
 
 
 def explorer(sign: int, tuning: Exploration) -> Explorer:
-    history = _jit.record(whole="outcomes lowest highest", real="censored")
+    history = _jit.record(whole="outcomes lowest highest run", real="censored usual_wins usual_losses")
     history["censored"], history["lowest"], history["highest"] = 1.0, UNBOUNDED, -UNBOUNDED
     return Explorer(Axis(sign), tuning, history)
