@@ -22,6 +22,7 @@ _CENSORING_MEMORY = 1000.0  # outcomes over which the censored share is measured
 # Whatever prices have been seen, a bid may go this many deviations from the location's median, towards winning and
 # away from it, and this far above the floor in logarithms.
 _DEARER, _CHEAPER, _MARKUP = 1.0, 2.0, 0.5
+_INSURANCE = 0.001  # of a value: too little to matter if it is wasted
 _LEAST_RUN, _RUN_MEMORY = 5.0, 30.0  # added to the usual length of a run; and the runs over which that is measured
 _DEEPEST = 0.5  # in logarithms: how far below a winning bid a search may go
 _DIGITS = 4096  # a draw's later digits in this base serve as further draws
@@ -55,7 +56,9 @@ class Explorer(NamedTuple):
         if high > history.highest:
             usual = location.median + _DEARER * location.deviation
             usual = max(usual, location.log_limit + _MARKUP) if has_floor else usual
-            high = max(min(high, max(math.ceil(axis.price(usual)), history.highest)), low)
+            # Without prices, the dearest loss is no proof that they stop there.
+            known = history.highest + int(history.censored * _INSURANCE * max(high, 0))
+            high = max(min(high, max(math.ceil(axis.price(usual)), known)), low)
         if axis.sign < 0 and not has_floor:
             usual = location.median - _CHEAPER * location.deviation
             low = min(max(low, min(math.floor(axis.price(usual)), history.lowest)), high)
