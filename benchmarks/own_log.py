@@ -1,6 +1,6 @@
 """How often `fit` is wrong, on seeded logs whose hidden prices are known.
 
-python benchmarks/own_log.py [--logs 300] [--first-seed 1000] [--part verdicts|propensities] [--verbose]
+python benchmarks/own_log.py [--logs 300] [--first-seed N] [--part verdicts|propensities] [--verbose]
 
 Each log mixes a market, an incumbent bidder and a kind of feedback. Half of them are then spoiled by one mistake.
 """
@@ -222,7 +222,7 @@ def propensities(seeds, verbose):
 def main():
     parts = {"verdicts": verdicts, "propensities": propensities}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--logs", type=int, default=420)
+    parser.add_argument("--logs", type=int, default=300)
     parser.add_argument("--first-seed", type=int, default=20_000, help="the checks were designed on seeds below this")
     parser.add_argument("--part", choices=parts)
     parser.add_argument("--verbose", action="store_true", help="print each log that went wrong")
