@@ -61,6 +61,7 @@ def test_a_log_with_times_and_exchanges_gives_the_model_both():
     model = cb.fit(log, 1, exchange="ssp")
     assert sorted(model.exchanges) == ["a", "b"]
     assert cb.suggest(model, {"value": [100, 100], "ssp": ["b", "a"]}).tolist() == [60, 10]
+    assert not np.isnan(cb.suggest(model, {"value": [100]})).any()
     assert model.engine.traffic.between(0, 0, 43_200) / 86_400 == pytest.approx(0.1, abs=0.05)
 
 

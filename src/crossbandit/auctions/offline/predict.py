@@ -1,5 +1,6 @@
 """Pricing a table of requests with a saved model, which stays as it is."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from crossbandit import checkpoint
 from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.bidder import Bidder
 from crossbandit.auctions.formats import NAMES, format_of
-from crossbandit.auctions.logs import Requests
+from crossbandit.auctions.logs import Requests, optional_column
 from crossbandit.auctions.offline.logs import format_columns, other_format
 from crossbandit.auctions.offline.outcomes import Outcomes
 from crossbandit.auctions.offline.suggesting import Frozen
@@ -52,6 +53,16 @@ def write_priced(model: Bidder | PathLike, requests: Source, path: PathLike | No
             writer.write({name: [] for name in table.columns} | {"bid_2" if table.has("bid") else "bid": np.zeros(0)})
 
 
+def _exchange_column(model: Bidder, table: Table) -> str:
+    """`fit` finds this column by itself, so requests may well lack it."""
+    name = optional_column(table, None, model.exchange_column or "exchange", "exchange") if model.exchanges else None
+    if model.exchange_column and not name:
+        logging.getLogger("crossbandit").warning(
+            f"The requests have no column {model.exchange_column!r}, so their bids are for an unknown exchange."
+        )
+    return name or "none"
+
+
 class _Pricing:
     def __init__(
         self,
@@ -81,7 +92,7 @@ class _Pricing:
             model.engine.tick,
             segments=model.segment_columns if segments is None else segments,
             features=model.feature_columns if features is None else features,
-            exchange=exchange or model.exchange_column or (None if model.exchanges else "none"),
+            exchange=exchange or _exchange_column(model, self.table),
             time="none",
             auction=self._auction,
             **described,
