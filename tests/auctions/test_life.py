@@ -1,6 +1,7 @@
 """The life of a bid: late, repeated, missing and overriding outcomes, and the accounts."""
 
 import copy
+import random
 import time
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
@@ -386,3 +387,45 @@ def test_a_checkpoint_with_a_wild_index_is_refused(name, field, bad, tmp_path):
     np.savez(tmp_path / "bad.npz", **arrays)
     with pytest.raises(cb.InputError, match="damaged"):
         cb.load(tmp_path / "bad.npz")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_accounts_add_up_after_any_mix_of_calls(seed):
+    rng, amount = random.Random(seed), 15_000
+    bidder = counting(expire_after=rng.choice([30, 500]), silence=rng.choice(["loss", "loss", "unknown"]), holdout=0.3)
+    bidder.configure(campaign="capped", budget=cb.Budget(amount, seconds=3000))
+    bidder.configure(campaign="daily", budget=cb.Budget(2000, seconds=300, repeat=True))
+    made, now = [], 0.0
+    for step in range(6000):
+        now += rng.expovariate(2)
+        request = {"exchange": rng.choice(["bills", "silent", None]), "campaign": rng.choice(["capped", "daily", None])}
+        request |= {"auction": rng.choice([None, "second-price"]), "now": now if step % 500 else now + 86_400}
+        bids = bidder.bid_many(
+            [100] * rng.randrange(3), features={"step": step}, baselines=rng.choice([None, 40]), **request
+        )
+        made += [(bid, request["exchange"], rng.random() < 0.3) for bid in bids if bid]
+        for bid, exchange, lucky in (
+            made[-min(int(rng.paretovariate(0.5)), len(made))] for _ in range(min(len(made), 2))
+        ):
+            won = True if exchange == "silent" else rng.choice([True, False, None])
+            if exchange == "bills" and rng.random() < 0.3:
+                bidder.bill(bid, rng.choice([None, 10, bid.price + 5]), multiplier=rng.choice([1, 1, 2]), now=now)
+            elif exchange != "silent" or lucky:
+                bidder.observe(bid, won, rng.choice([None, bid.price / 2 if won else bid.price + 9]), now=now)
+        if step % 2000 == 1000:
+            bidder = copy.deepcopy(bidder)
+        if step % 50 == 0:
+            capped = bidder.stats("capped")
+            assert capped.spend <= amount + capped.overrun + 1e-6
+            assert min(capped.reserved, capped.overrun, capped.pending) > -1e-6
+    for later in range(20):
+        bidder.bid(0, now=now + 1000 + later)
+    held = bidder.held()
+    spend = np.nan_to_num(held.paid * held.multiplier)
+    for number, found in enumerate([bidder.stats(), *bidder.campaign_stats().values()]):
+        own = (held.campaign == number) | (number == 0)
+        assert (found.bids, found.wins, found.pending, found.reserved) == (own.sum(), (held.paid[own] >= 0).sum(), 0, 0)
+        assert found.spend == pytest.approx(spend[own].sum())
+        assert found.surplus == pytest.approx(np.nansum(((100 - held.paid) * held.multiplier)[own]))
+    assert [each.spend for each in bidder.exchange_stats().values()] == pytest.approx(np.bincount(held.exchange, spend))
+    assert bidder.engine.pending.counters[0].unsettled == 0
