@@ -25,6 +25,7 @@ _EARLY_REVIEWS = 3  # a bid is first reviewed this many doublings of its age bef
 _LONGEST_WAIT = 4  # and is learned from at most this many after it
 _SILENT_SHARE = 3 * LATE_SHARE  # well above what lateness alone leaves unreported
 _PRIOR_LOSSES = 20  # taken as reported, so that two or three stragglers do not make an exchange silent
+_LEAST_SKIPPED = 5  # few enough that a new model has not yet learned that every bid wins
 _LEAST_BILLS = 10
 _BILLING_SHARE = 0.1  # with fewer of its wins billed, bills are taken for occasional price corrections
 _MEDIATED_SHARE = 0.9  # with fewer, so many wins fail later that the exchange's own minimum is not the price to beat
@@ -132,8 +133,8 @@ class Exchanges(NamedTuple):
         return is_silent(self.habits[exchange].unreported, self.habits[exchange].reported)
 
     def reports_only_wins(self, exchange: int) -> bool:
-        """An earlier sign of silence, since it needs no bid to be overdue."""
-        return bool(not self.habits[exchange].reported and self.notices[exchange, WINS].received > _PRIOR_LOSSES)
+        """An earlier sign of silence, which needs no bid to be overdue: wins that skip bids, and no loss at all."""
+        return bool(not self.habits[exchange].reported and self.habits[exchange].skipped >= _LEAST_SKIPPED)
 
     def silent_share(self, exchange: int) -> float:
         habits = self.habits[exchange]
@@ -170,7 +171,7 @@ def exchanges() -> Exchanges:
     rows = MOST_EXCHANGES + 1
     habits = records(
         rows,
-        whole="key bids wins outcomes first_billable",
+        whole="key bids wins outcomes skipped first_billable",
         real="spend predicted_wins actual_wins ties_lose last_minimum win_rate reported unreported billed unbilled",
     )
     notices = records((rows, 2), whole="received last_call longest median", real="seconds")
