@@ -95,11 +95,11 @@ def test_billing_replaces_the_bid_and_means_a_win():
 
 
 def test_late_wins_wait_to_be_learned_only_if_the_bids_between_them_are_silent():
-    for stride, learned in ((1, 100), (2, 5)):
+    for stride, learned in ((1, 400), (2, 1)):
         bidder = counting()
-        for bid in [bidder.bid(100) for _ in range(100)][::stride]:
+        for bid in [bidder.bid(100) for _ in range(400)][::stride]:
             bidder.observe(bid, True)
-        assert (bidder.lessons, bidder.stats().wins) == (learned, 100 // stride)
+        assert (bidder.lessons, bidder.stats().wins) == (learned, 400 // stride)
 
 
 def test_replicas_share_no_id():

@@ -25,7 +25,7 @@ _EARLY_REVIEWS = 3  # a bid is first reviewed this many doublings of its age bef
 _LONGEST_WAIT = 4  # and is learned from at most this many after it
 _SILENT_SHARE = 3 * LATE_SHARE  # well above what lateness alone leaves unreported
 _PRIOR_LOSSES = 20  # taken as reported, so that two or three stragglers do not make an exchange silent
-_LEAST_SKIPPED = 5  # few enough that a new model has not yet learned that every bid wins
+_LEAST_SKIPPED = 256  # calls of delay, over all wins that skip bids; with less, they mislead few bids
 _LEAST_BILLS = 10
 _BILLING_SHARE = 0.1  # with fewer of its wins billed, bills are taken for occasional price corrections
 _MEDIATED_SHARE = 0.9  # with fewer, so many wins fail later that the exchange's own minimum is not the price to beat
@@ -133,7 +133,7 @@ class Exchanges(NamedTuple):
         return is_silent(self.habits[exchange].unreported, self.habits[exchange].reported)
 
     def reports_only_wins(self, exchange: int) -> bool:
-        """An earlier sign of silence, which needs no bid to be overdue: wins that skip bids, and no loss at all."""
+        """An earlier sign of silence, which needs no bid to be overdue: no loss at all, and wins that skip bids."""
         return bool(not self.habits[exchange].reported and self.habits[exchange].skipped >= _LEAST_SKIPPED)
 
     def silent_share(self, exchange: int) -> float:

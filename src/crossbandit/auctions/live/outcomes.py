@@ -126,7 +126,9 @@ class OutcomeRules(NamedTuple):
         self.pending.note_win(serial)
         before = self.pending.bid(serial - 1)
         if kind == WINS and self.pending.holds(serial - 1) and before.exchange == bid.exchange:
-            self.exchanges.habits[bid.exchange].skipped += before.heard == NOTHING and not before.billed
+            self.exchanges.habits[bid.exchange].skipped += self.age(bid) * (
+                before.heard == NOTHING and not before.billed
+            )
 
     def begin_billing(self, serial: int, exchange: int) -> None:
         """At an exchange's first bill, recent wins come back into doubt."""
