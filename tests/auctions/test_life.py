@@ -362,6 +362,11 @@ def test_a_holdout_measures_the_gain_over_the_callers_bids():
     assert bidder.lessons == 5000
 
 
+def test_a_saved_bid_has_no_padding_for_stray_memory_to_fill():
+    fields = cb.Bidder()._dump()[1]["bids"].dtype
+    assert fields.itemsize == sum(fields[name].itemsize for name in fields.names)
+
+
 def test_looking_at_the_curve_changes_nothing():
     bidder = cb.Bidder(tick=1)
     bidder.observe(bidder.bid(100, segment="a"), True)

@@ -29,8 +29,7 @@ _FIELDS = {
     np.int64: "price limit call first_key",
     # `expected` is the likely cost that the accounts hold for the bid, in currency.
     np.float32: "probability expected",
-    np.int32: "campaign",
-    np.int16: "key_count exchange",
+    np.int32: "campaign key_count exchange",
     np.int8: "auction side heard learned tie_step reservation stage",
     # The last three say how the bid has been counted in its exchange's habits.
     np.bool_: "billed overran loss_counted unreported bill_counted",
