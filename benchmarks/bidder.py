@@ -1,14 +1,18 @@
 """The bidder's speed from Python, in batches and on the command line, beside a peer or a floor. `speed.py` runs it."""
 
-import copy
 import itertools
 import tempfile
+from collections import deque
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import gittins
 import numpy as np
+import pyarrow as pa
 import streaming
+from feature_bidders import PEERS
+from feature_peers import run_peer
 from learners import RIVER, river_round, timed, write
 
 import crossbandit as cb
@@ -23,14 +27,21 @@ SEED = 200  # of markets that nothing was tuned to
 ARMS = 20
 
 
+# Values of each feature, much as in display advertising. The LightGBM peer looks for these names.
+FEATURES = {"exchange": 3, "domain": 3000, "slot": 5000, "size": 14, "visibility": 4, "format": 3, "region": 35}
+FEATURES |= {"city": 370, "hour": 24, "browser": 26, "campaign": 5}
+
+
 def rows(quick):
     """(what was timed, our seconds, the peer or floor, its seconds)"""
-    yield from python_rounds()
-    yield from batches()
-    yield from replays()
+    yield from without_features()
+    yield from with_features()
+    yield from distinct_values()
+    yield from campaigns()
+    yield from quantities()
     with tempfile.TemporaryDirectory() as folder:
         yield from models(Path(folder))
-        yield from command_line(Path(folder), (1000, 10**6) if quick else (1000, 10**5, 10**6, 10**7))
+        yield from command_line(Path(folder), (1000, 10**5) if quick else (1000, 10**5, 10**6))
 
 
 def gittins_round():
@@ -51,84 +62,149 @@ def beside_peers(call, rounds=1, repeat=25):
     return ours / rounds, peer, theirs
 
 
-def requests(name, segments, count=400_000):
-    log = market(name, count, SEED)
-    names = [f"site{number}" for number in np.random.default_rng(SEED).integers(max(segments, 1), size=count)]
-    return log["value"], log["price"], names if segments else [None] * count
-
-
-def python_rounds():
-    for name, segments in (("spiky", 0), ("smooth", 0), ("spiky", 1), ("spiky", 100_000)):
-        values, prices, names = requests(name, segments)
-        bidder, auctions = cb.Bidder(tick=1), itertools.cycle(zip(values.tolist(), prices.tolist(), names, strict=True))
-
-        def thousand(bidder=bidder, auctions=auctions):
-            for value, price, segment in itertools.islice(auctions, 1000):
-                if bid := bidder.bid(value, 0.0, segment):
-                    bidder.observe(bid, bid.price >= price)
-
-        for _ in range(len(values) // 1000):
-            thousand()
-        yield f"Bidder: bid and observe, {name} market, {segments:,} segments", *beside_peers(thousand, 1000)
-
-
-def batches():
-    for size, segments in ((10, 0), (1000, 0), (1000, 100_000)):
-        values, prices, names = requests("spiky", segments)
-        bidder, starts = cb.Bidder(tick=1), itertools.cycle(range(0, len(values), size))
-
-        def batch(bidder=bidder, starts=starts, size=size, values=values, prices=prices, names=segments and names):
-            part = slice(start := next(starts), start + size)
-            bids = bidder.bid_many(values[part], segments=names[part] if names else None)
-            bidder.observe_many(bids, bids.price >= prices[part])
-
-        for _ in range(len(values) // size):
-            batch()
-        yield (
-            f"Bidder: bid_many and observe_many, {size:,} at a time, {segments:,} segments",
-            *beside_peers(batch, size),
+def requests(count, features=0, name="spiky"):
+    """A log with floors on half of its rows if it has features, and their names. Every other feature is text."""
+    log, rng = market(name, count, SEED), np.random.default_rng(SEED)
+    sizes = dict(itertools.islice([*FEATURES.items(), *((f"f{n}", 3 + n) for n in range(features))], features))
+    for place, (feature, distinct) in enumerate(sizes.items()):
+        codes = (distinct ** rng.random(count)).astype(np.int64)
+        log["price"] = np.ceil(log["price"] * (1 + 0.3 * np.sin(codes * (place + 1)) / (1 + place / 4)))
+        log[feature] = (
+            codes if place % 2 == 0 and feature != "slot" else np.char.add(f"{feature}-value-", codes.astype(str))
         )
+    log["floor"] = rng.choice([0, 0, 0, 5, 20, 50], count) * float(features > 0)
+    return log | {"price": np.maximum(log["price"], log["floor"])}, list(sizes)
 
 
-def replays():
-    cases = [(strategy, "spiky", 1) for strategy in NAMES] + [("auto", "smooth", 1), ("auto", "spiky", 0.001)]
-    for strategy, name, tick in cases:
-        log, rules = list(PriceLog(market(name, 10**6, SEED), tick_of(tick))), Rules("binary")
-        options = {"max_value": 300, "horizon": 10**6} if strategy == "epoch" else {}
+def singly(log, names):
+    """Rows of (value, floor, features, price)."""
+    features = pa.table({name: log[name] for name in names}).to_pylist() if names else [None] * len(log["value"])
+    return list(zip(log["value"].tolist(), log["floor"].tolist(), features, log["price"].tolist(), strict=True))
 
-        fresh = partial(replay_bidder, rules, tick, strategy=strategy, **options)
 
-        def run(log=log, rules=rules, bidder=fresh):
-            for _ in play(bidder(), log, rules):
-                pass
+def thousand_rounds(auctions, bidder=None, names=(None,), sign=1):
+    """A call that bids and observes a thousand times, on a bidder that has been through `auctions` once."""
+    bidder, turns = bidder or cb.Bidder(tick=1), zip(itertools.cycle(auctions), itertools.cycle(names))
 
-        yield f"replay loop: {strategy}, {name} market, tick {tick}", *beside_peers(run, 10**6, repeat=3)
+    def call():
+        for (value, floor, features, price), campaign in itertools.islice(turns, 1000):
+            if bid := bidder.bid(value, floor, features=features, campaign=campaign):
+                bidder.observe(bid, sign * (bid.price - price) >= 0, price)
+
+    for _ in range(len(auctions) // 1000):
+        call()
+    return call
+
+
+def batch_of(size, log, names):
+    bidder, table = cb.Bidder(tick=1), pa.table({name: log[name] for name in names})
+    starts = itertools.cycle(range(0, len(log["value"]), size))
+
+    def call():
+        part = slice(start := next(starts), start + size)
+        features = table.slice(start, size) if names else None
+        bids = bidder.bid_many(log["value"][part], log["floor"][part], features=features)
+        bidder.observe_many(bids, bids.price >= log["price"][part], log["price"][part])
+
+    for _ in range(min(len(log["value"]) // size, 2000)):
+        call()
+    return call
+
+
+def replay_loop(log, names, strategy="auto", feedback="full", tick=1):
+    batches = list(PriceLog(log, tick_of(tick), described={"features": names, "exchange": "none"}))
+    rules, options = Rules(feedback), {"max_value": 300, "horizon": len(log["value"])} if strategy == "epoch" else {}
+    return lambda: deque(play(replay_bidder(rules, tick, strategy=strategy, **options), batches, rules), maxlen=0)
+
+
+def without_features():
+    for name in ("spiky", "smooth"):
+        log, _ = requests(200_000, name=name)
+        yield f"bid and observe, {name} market", *beside_peers(thousand_rounds(singly(log, [])), 1000)
+    for auction, sign in (("second-price", 1), ("procurement", -1)):
+        auctions = singly(log | {"value": log["value"] * (1 if sign > 0 else 0.3)}, [])
+        call = thousand_rounds(auctions, cb.Bidder(tick=1, auction=auction), sign=sign)
+        yield f"bid and observe, {auction}", *beside_peers(call, 1000)
+    log, _ = requests(400_000)
+    for size in (10, 1000):
+        yield f"bid_many and observe_many, {size:,} at a time", *beside_peers(batch_of(size, log, []), size)
+    for strategy, tick in [*((strategy, 1) for strategy in NAMES), ("auto", 0.001)]:
+        call = replay_loop(log, [], strategy, "binary", tick)
+        yield f"replay loop: {strategy}, tick {tick}", *beside_peers(call, 400_000, repeat=3)
+
+
+def with_features():
+    for count in (11, 100):
+        log, names = requests(100_000 if count == 11 else 30_000, count)
+        auctions, lightgbm = singly(log, names), PEERS["lightgbm"]
+        trial = SimpleNamespace(features=names, auctions=auctions)
+        peer = "LightGBM, a bid alone", run_peer(lightgbm, lightgbm.best, trial, rows=8000).bidding / 1e6
+        calls = {
+            "bid and observe": (thousand_rounds(auctions), 1000, 25),
+            "bid_many and observe_many, 1,000 at a time": (batch_of(1000, log, names), 1000, 25),
+            "replay loop": (replay_loop(log, names), len(auctions), 3),
+        }
+        for what, (call, rounds, repeat) in calls.items():
+            yield f"{what}, {count} features", timed(call, repeat=repeat)[0] / rounds, *peer
+
+
+def distinct_values():
+    log, rng = requests(2 * 10**6)[0], np.random.default_rng(SEED)
+    calls = {}
+    for count in (10, 1000, 10**6):
+        own = {name: column[: max(2 * count, 100_000)] for name, column in log.items()}
+        own["site"] = np.char.add("site-", rng.integers(count, size=len(own["value"])).astype(str))
+        calls[count] = thousand_rounds(singly(own, ["site"]))
+    few, *more = timed(*calls.values())
+    for count, seconds in zip(list(calls)[1:], more, strict=True):
+        yield f"bid and observe, one feature with {count:,} values", seconds / 1000, "with 10 values", few / 1000
+
+
+def campaigns():
+    auctions, calls = singly(requests(100_000)[0], []), []
+    for count in (1, 10_000):
+        bidder, names = cb.Bidder(tick=1), [f"campaign {number}" for number in range(count)]
+        for name in names:
+            bidder.configure(campaign=name, budget=cb.Budget(1e9, seconds=86_400, repeat=True))
+        calls.append(thousand_rounds(auctions, bidder, names))
+    one, many = timed(*calls)
+    yield "bid and observe, 10,000 campaigns", many / 1000, "with one", one / 1000
+
+
+def quantities():
+    log, names = requests(50_000, 3)
+    landscape, turns = cb.Landscape(), itertools.cycle(singly(log, names))
+    table = pa.table({name: log[name] for name in names})
+
+    def days():
+        for _, _, features, demand in itertools.islice(turns, 1000):
+            stock = landscape.quantile(0.7, features)
+            landscape.observe(features, min(stock, demand), demand if demand < stock else None)
+
+    def arrays():
+        landscape.observe_many(table, log["price"], log["price"])
+        landscape.quantile_many(0.7, table)
+
+    yield "Landscape: quantile and observe, 3 features", *beside_peers(days, 1000)
+    yield "Landscape: the same on arrays", *beside_peers(arrays, 50_000, repeat=3)
 
 
 def models(folder):
-    for segments in (1, 100_000):
-        values, prices, names = requests("spiky", segments)
-        bidder = cb.fit(
-            {"value": values, "bid": values // 2, "won": values // 2 >= prices, "site": names},
-            tick=1,
-            segments=["site"],
-        )
-        path, label = folder / "model", f"{segments:,} segments"
+    for features in (0, 11):
+        log, names = requests(200_000, features)
+        bidder, path = cb.Bidder(tick=1), folder / "model"
+        bids = bidder.bid_many(log["value"], features={name: log[name] for name in names})
+        bidder.observe_many(bids, bids.price >= log["price"], log["price"])
+        bidder = bidder.with_model(bidder)
         bidder.save(path)
         content = path.read_bytes()
-
         calls = {
             "save": (partial(bidder.save, path), partial(write, folder / "plain", content)),
             "load": (partial(cb.load, path), path.read_bytes),
         }
         for verb, pair in calls.items():
             ours, floor = timed(*pair, repeat=3)
-            yield f"Bidder: {verb}, {label}", ours, f"the same for its {len(content) / 1e6:.1f} MB of bytes", floor
-        fleet = [copy.deepcopy(bidder) for _ in range(4)]
-        ours, floor = timed(
-            partial(cb.merge, fleet, bidder), lambda path=path: [cb.load(path) for _ in range(5)], repeat=3
-        )
-        yield f"merge: four bidders and their base, {label}", ours, "loading the five", floor
+            yield f"{verb}, {features} features", ours, f"the same for its {len(content) / 1e6:.1f} MB of bytes", floor
 
 
 def command_line(folder, sizes):
@@ -139,11 +215,15 @@ def command_line(folder, sizes):
     yield "crossbandit --help", seconds(*program, "--help"), "starting Python", seconds("-c", "")
     sample, numba = seconds(*program, "replay", "--sample"), seconds("-c", "import numba")
     yield "crossbandit replay --sample", sample, "importing Numba", numba
-    commands = streaming.commands(segments=0)
-    del commands["reading alone"]
-    commands |= {f"{name} --report": [*commands[name], "--report", "page.html"] for name in ("fit", "replay")}
-    for size in sizes:
-        streaming.write_log(folder / "log.parquet", size, segments=0)
-        floor = seconds("-c", f"import numba{streaming.READ}")
+    for features, size in itertools.product((0, 11), sizes):
+        streaming.write_logs(folder, "parquet", size, features, apart=True)
+        commands = streaming.commands("parquet", features)
+        floor = seconds(*commands.pop("reading"))
         for name, arguments in commands.items():
-            yield f"crossbandit {name}, {size:,} rows", seconds(*arguments), "importing Numba, reading the log", floor
+            what = "fit, shuffled and with notices apart" if name == "joined" else name
+            yield (
+                f"crossbandit {what}, {size:,} rows, {features} features",
+                seconds(*arguments),
+                "reading the log",
+                floor,
+            )

@@ -106,7 +106,7 @@ def bid_and_observe(log):
 
 
 def replay_loop(log):
-    batches, rules = list(PriceLog(log.path, tick_of(1), features=log.features)), Rules("full")
+    batches, rules = list(PriceLog(log.path, tick_of(1), described={"features": log.features})), Rules("full")
     bidder = replay_bidder(rules, tick=1)
     started = time.process_time()
     for _ in play(bidder, batches, rules):

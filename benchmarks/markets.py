@@ -8,6 +8,7 @@ A market's seed picks its shape. No seed from 200 up was used to choose the bidd
 import argparse
 import copy
 import itertools
+from statistics import NormalDist
 
 import numpy as np
 
@@ -66,6 +67,36 @@ def fleets(seeds):
         yield [str(seed), f"{apart / one:.1%}", f"{merged / one:.1%}", f"{(merged - apart) / (one - apart):.0%}"]
 
 
+def with_features(seeds):
+    """Beside a policy that is told how prices are made: rivals on a markup over the floor, and additive features."""
+    for name, make in {"floor markup": _markups, "four additive features": _additive}.items():
+        cases = [make(np.random.default_rng(seed), 100_000) for seed in seeds]
+        ratios = [[_against(*case, feedback) for case in cases] for feedback in REVEALS]
+        yield [name, *(f"{np.mean(ratio):.1f} ({min(ratio):.1f})" for ratio in ratios)]
+
+
+def _against(log, told, feedback):
+    features = [name for name in log if name not in ("value", "price", "floor")]
+    surplus = cb.replay(log, ["auto"], feedback=feedback, tick=1, features=features).results[0].surplus
+    return 100 * surplus / (np.maximum(log["value"] - told, 0) * (told >= log["price"])).sum()
+
+
+def _markups(rng, auctions):
+    floors, values = rng.lognormal(4, 0.7, auctions).round() + 1, rng.lognormal(4.9, 0.5, auctions)
+    log = {"value": values, "floor": floors, "price": np.ceil(floors * rng.uniform(1, 1.3, auctions))}
+    return log, np.ceil(1.3 * floors)
+
+
+def _additive(rng, auctions):
+    codes = {f"f{size}": rng.integers(size, size=auctions) for size in (5, 10, 20, 40)}
+    medians = np.log(50) + sum(rng.normal(0, 0.3, 40)[column] for column in codes.values())
+    values, grid = rng.lognormal(4.7, 0.5, auctions), np.linspace(-6, 6, 601)
+    bids = np.unique(np.geomspace(1, 500, 200).round())
+    chances = np.interp((np.log(bids) - medians[:, None]) / 0.35, grid, list(map(NormalDist().cdf, grid)))
+    log = codes | {"value": values, "price": np.ceil(rng.lognormal(medians, 0.35))}
+    return log, bids[((values[:, None] - bids) * chances).argmax(axis=1)]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--first-seed", type=int, default=300)
@@ -82,6 +113,8 @@ def main():
     print_table(
         ["Prices", *REVEALS], ([", ".join(jump), *(recovery(*jump, kind, more) for kind in REVEALS)] for jump in jumps)
     )
+    print("\nSurplus in percent of a policy that is told how prices are made: mean (worst)")
+    print_table(["Prices", *REVEALS], with_features(seeds))
     print("\nFour bidders on thin segments, beside one that sees every auction")
     print_table(["Seed", "Never merging", "Merging every 10,000", "Gap recovered"], fleets(seeds))
 

@@ -42,6 +42,7 @@ def cell(numbers):
 
 
 def conditions(logs, segment, usual):
+    usual = usual | {"exchange": "none"}
     rows = {name: {"strategy": name} for name in NAMES}
     rows |= {"auto, ties lose": {"ties": "lose"}, "auto, tick ÷ 1,000": {"tick": usual["tick"] / 1000}}
     rows |= {"auto, money × 0.001": {"scale": 0.001}, "auto, money × 1,000": {"scale": 1000}}
@@ -59,7 +60,8 @@ def plot(logs, paths, usual, file):
     for axes, log, path in zip(row, logs, paths, strict=True):
         names = ["auto", "histogram", "lognormal", "constant"]
         runs = [
-            cb.replay(log, names, feedback="binary", tick=usual["tick"], seed=seed) for seed in range(usual["seeds"])
+            cb.replay(log, names, feedback="binary", exchange="none", tick=usual["tick"], seed=seed)
+            for seed in range(usual["seeds"])
         ]
         best = runs[0].hindsight
         auctions = np.linspace(0, runs[0].auctions / 1000, len(best.steps) + 1)[1:]

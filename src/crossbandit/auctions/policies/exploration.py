@@ -21,8 +21,8 @@ from crossbandit.auctions.landscape.axis import Axis, Interval
 _CENSORING_MEMORY = 1000.0  # outcomes over which the censored share is measured
 # Whatever prices have been seen, a bid may go this many deviations from the location's median, towards winning and
 # away from it, and this far above the floor in logarithms.
-_DEARER, _CHEAPER, _MARKUP = 1.0, 2.0, 0.5
-_INSURANCE = 0.001  # of a value: too little to matter if it is wasted
+_DEARER, _CHEAPER, _MARKUP = 0.3, 2.0, 0.5
+_HUGE, _INSURANCE = 50.0, 0.001  # of a value's part beyond that many times the dearest price, this much may be risked
 _LEAST_RUN, _RUN_MEMORY = 5.0, 30.0  # added to the usual length of a run; and the runs over which that is measured
 _DEEPEST = 0.5  # in logarithms: how far below a winning bid a search may go
 _DIGITS = 4096  # a draw's later digits in this base serve as further draws
@@ -39,7 +39,7 @@ class Exploration(NamedTuple):
     depth: float = 3.0  # the most levels by which a probe is cheaper; nearer ones are likelier
     long_run: float = 10.0  # once a run of wins or of losses with no price is this many times as long as usual,
     searches: float = 0.25  # this share of bids tries to end it
-    headroom: float = 0.03  # how far beyond the dearest bid that has lost a price is taken to have been
+    headroom: float = 0.015  # how far beyond the dearest bid that has lost a price is taken to have been
 
 
 @_jit.state
@@ -57,7 +57,9 @@ class Explorer(NamedTuple):
             usual = location.median + _DEARER * location.deviation
             usual = max(usual, location.log_limit + _MARKUP) if has_floor else usual
             # Without prices, the dearest loss is no proof that they stop there.
-            known = history.highest + int(history.censored * _INSURANCE * max(high, 0))
+            known = history.highest + int(
+                history.censored**4 * _INSURANCE * max(high - _HUGE * abs(float(history.highest)), 0.0)
+            )
             high = max(min(high, max(math.ceil(axis.price(usual)), known)), low)
         if axis.sign < 0 and not has_floor:
             usual = location.median - _CHEAPER * location.deviation
