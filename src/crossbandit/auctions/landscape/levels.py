@@ -12,7 +12,7 @@ import numpy as np
 from crossbandit import _jit
 from crossbandit._jit import lanes
 from crossbandit._jit.lanes import Singles
-from crossbandit.auctions.arrays import Whole
+from crossbandit.auctions.arrays import Floats, Whole
 from crossbandit.auctions.formats import UNBOUNDED
 from crossbandit.auctions.landscape.axis import Axis, Interval
 from crossbandit.auctions.ticks import MOST_TICKS
@@ -33,6 +33,7 @@ _MOST_MOVES = 8  # in one review
 _PROOF = 2.0  # votes: a price must recur before it is taken for a point mass
 _DISSENT = 0.3  # the votes that another price takes from the candidate, so one with a quarter of the cell leads
 _LEAST_SHARE = 0.15  # of a split cell's mass, for the new cell, which must stay able to learn
+_MARGIN_MEMORY = 200.0  # outcomes
 _SMOOTHING = 0.05  # outcomes added to each cell's mass, so that empty cells keep an even spacing
 
 
@@ -41,6 +42,7 @@ class LevelTuning(NamedTuple):
     memory: float = 0.95  # the part of the tallies that each review keeps
     unreachable: float = 0.15  # the weight of prices beyond the request's value, which no bid can use
     neighbourhood: float = 0.4  # how far from a censored outcome's end, in logarithms, its posterior is counted
+    narrowest: float = 0.08  # of the usual margin: a narrower cell has too little to gain, unless it holds a point mass
     round_odds: float = 0.4  # the extra prior odds of a multiple of five, and again of a price with one digit
     width_power: float = 0.7  # a cell's prior mass grows as this power of its width
 
@@ -51,6 +53,7 @@ class Levels(NamedTuple):
     tuning: LevelTuning
     prices: Whole
     tallies: Singles
+    margin: Floats  # one number: the usual gap in logarithms from a price that was within reach to that reach
 
     @_jit.outline
     def start(self, value: float) -> None:
@@ -122,6 +125,8 @@ class Levels(NamedTuple):
         # An exact price counts in full, whichever cells predicted it, since levels are also the bids to choose from.
         mass = (1.0 if exact else posterior[cell]) * (1.0 if log_price <= log_reach else tuning.unreachable)
         tallies[MASS + cell] += mass
+        if interval.at_most < UNBOUNDED and log_price <= log_reach:
+            self.margin[0] += (min(log_reach - log_price, 1.0) - self.margin[0]) / _MARGIN_MEMORY
         if not exact:
             for at in range(0, LEVELS, lanes.WIDTH):
                 gap = (lanes.load(tallies, LOG_LEVEL + at) - log_price) * (1 / tuning.neighbourhood)
@@ -173,6 +178,7 @@ class Levels(NamedTuple):
             return 0.0
         # Halving a cell saves a quarter of its width on prices spread evenly in it, and half on a point mass.
         spread = max(self.tallies[MASS + cell] - self.tallies[ON_LEVEL + cell], 0.0)
+        spread *= self.width(cell) > self.tuning.narrowest * self.margin[0] or low == high
         return float(self.width(cell) * (spread / 4 + max(self.tallies[VOTES + cell] - _PROOF, 0.0) / 2))
 
     def move(self, spare: int, split: int) -> None:
@@ -205,4 +211,4 @@ class Levels(NamedTuple):
 
 
 def levels(axis: Axis, tuning: LevelTuning) -> Levels:
-    return Levels(axis, tuning, np.zeros(3 * LEVELS, np.int64), lanes.zeros(8 * LEVELS))
+    return Levels(axis, tuning, np.zeros(3 * LEVELS, np.int64), lanes.zeros(8 * LEVELS), np.ones(1))

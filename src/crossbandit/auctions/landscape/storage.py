@@ -100,7 +100,12 @@ def _place(terms: Terms, keys: Whole, order: Whole, slots: Whole) -> None:
 
 def _other_parts(model: PriceModel) -> Saved:
     levels = model.cells.levels
-    return {"level_prices": levels.prices, "level_tallies": levels.tallies, "schedule": model.schedule}
+    return {
+        "level_prices": levels.prices,
+        "level_tallies": levels.tallies,
+        "margin": levels.margin,
+        "schedule": model.schedule,
+    }
 
 
 def dump(model: PriceModel) -> Saved:

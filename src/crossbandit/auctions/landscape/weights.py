@@ -48,7 +48,7 @@ class WeightTuning(NamedTuple):
     memory: float = 8000.0  # a row's outcomes over which those sums fade by a factor e
     gain_rate: float = 0.55  # the same for gains
     gain_floor: float = 0.12
-    gain_memory: float = 4000.0
+    gain_memory: float = 40_000.0
     most_gain: float = 12.0
     band_gain: float = 0.3  # the first gains of a band and of a pair; a feature's are 1
     number_gain: float = 0.25

@@ -39,7 +39,7 @@ class Exploration(NamedTuple):
     depth: float = 3.0  # the most levels by which a probe is cheaper; nearer ones are likelier
     long_run: float = 10.0  # once a run of wins or of losses with no price is this many times as long as usual,
     searches: float = 0.25  # this share of bids tries to end it
-    headroom: float = 0.015  # how far beyond the dearest bid that has lost a price is taken to have been
+    headroom: float = 0.1  # how far beyond the dearest bid that has lost a price is taken to have been
 
 
 @_jit.state
