@@ -5,6 +5,8 @@ python benchmarks/service.py memory       10 million bids whose outcomes never c
 python benchmarks/service.py kills        fifty kill -9 under load
 python benchmarks/service.py replay LOG   a log through HTTP, with late, repeated and reordered notices
 python benchmarks/service.py fleet        the time to collect, merge and load models
+
+service_campaigns.py has the run with campaigns, budgets and exchanges.
 """
 
 import argparse
@@ -20,7 +22,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from typing import Any
@@ -29,6 +31,7 @@ import numpy as np
 import psutil
 
 import crossbandit as cb
+from crossbandit.service.journal import Reader
 
 CONNECTIONS = 64
 BATCH = 1000
@@ -180,8 +183,14 @@ def rows(quick: bool) -> Iterator[tuple[str, float, str, float]]:
 
 
 def load() -> None:
-    with tempfile.TemporaryDirectory() as folder, serving(folder) as (_, client):
-        settled = train(client, 100)
+    with tempfile.TemporaryDirectory() as folder, serving(folder) as (process, client):
+        cpu = psutil.Process(process.pid).cpu_times
+        before, settled = sum(cpu()[:2]), train(client, 200)
+        print(
+            f"/bids and /outcomes: {200 * BATCH / (sum(cpu()[:2]) - before):,.0f} auctions a second of the server's CPU"
+        )
+        with closing(Reader(Path(folder))) as journal:
+            print(f"The journal takes {journal.end / (200 * BATCH):.0f} bytes for a bid and its outcome")
         single, empty, batched = throughputs(client, 2, 3)
         print(f"/bid: {single:,.0f} a second, {single / empty:.0%} of an empty route's {empty:,.0f}")
         print(f"/bids: {batched:,.0f} auctions a second; with /outcomes, from one Python client: {1 / settled:,.0f}")
@@ -302,24 +311,28 @@ def replay(log: str, tick: float) -> None:
 
 
 def fleet(servers: int = 4) -> None:
-    """After a million outcomes, spread evenly over 1,000 segments, or with 11 features."""
+    """A model of a million outcomes, of which copies each learn 20,000 more and are then merged."""
     for segments, name in (1000, "1,000 segments"), (0, "11 features"):
         with tempfile.TemporaryDirectory() as folder, serving(folder) as (_, client):
             train(client, 1000, segments)
             started = time.perf_counter()
-            Path(folder, "base.npz").write_bytes(model := client.send("GET", "/model"))
-            downloaded = time.perf_counter()
-            merge = ["merge", *["base.npz"] * servers, "--base", "base.npz", "--output", "merged.npz"]
-            merge = [str(Path(folder, word)) if word.endswith(".npz") else word for word in merge]
+            (base := Path(folder, "base.npz")).write_bytes(model := client.send("GET", "/model"))
+            download = time.perf_counter() - started
+            copies = [Path(folder, f"{number}.npz") for number in range(servers)]
+            for copy in copies:
+                client.send("PUT", "/model", model)
+                train(client, 20, segments)
+                copy.write_bytes(client.send("GET", "/model"))
+            started, merge = time.perf_counter(), ["merge", *copies, "--base", base, "--output", base]
             subprocess.run([sys.executable, "-m", "crossbandit", *merge], check=True, stdout=subprocess.DEVNULL)
-            merged = time.perf_counter()
+            merging = time.perf_counter() - started
             with ThreadPoolExecutor(1) as thread:
-                loading = thread.submit(Client(client.port).send, "PUT", "/model", model)
+                loading = thread.submit(Client(client.port).send, "PUT", "/model", base.read_bytes())
                 slowest = latencies(client, 1000, 2).max()
                 loading.result()
         print(
-            f"{name}: a model of {len(model) / 1e6:.1f} MB comes in {downloaded - started:.2f} s, "
-            f"{servers} merge in {merged - downloaded:.1f} s, and loading delays bids by up to {slowest * 1000:.0f} ms"
+            f"{name}: a model of {len(model) / 1e6:.1f} MB comes in {download:.2f} s, "
+            f"{servers} merge in {merging:.1f} s, and loading delays bids by up to {slowest * 1000:.0f} ms"
         )
 
 

@@ -184,8 +184,8 @@ def _feature_cells(bids: list[Priced], features: dict[str, str]) -> dict[str, li
     each = [bid.features or {} for bid in bids]
     for name in set().union(*each):
         if column := features.get(key(name)):
-            values = zip(cells[column], (given.get(name) for given in each), strict=True)
-            cells[column] = [cell if value is None else str(value) for cell, value in values]
+            rows = zip(cells[column], each, strict=True)
+            cells[column] = [cell if (value := given.get(name)) is None else str(value) for cell, given in rows]
     return cells
 
 

@@ -36,9 +36,11 @@ class Signer:
     def read(self, text: str) -> tuple[int, float, bool]:
         """What `sign` was given."""
         try:
-            bid_id, price = _BID.unpack(bytes.fromhex(text[: 2 * _BID.size]))
-            if hmac.compare_digest(self.sign(bid_id, price).encode(), text.encode()):
+            signed, mac = bytes.fromhex(text), self._keyed.copy()
+            mac.update(signed[: _BID.size])
+            if hmac.compare_digest(mac.digest(), signed[_BID.size :]) and signed.hex() == text:
+                bid_id, price = _BID.unpack_from(signed)
                 return bid_id, abs(price), price < 0
-        except (ValueError, struct.error):
+        except ValueError:
             pass
         raise UnknownId(f"this server never issued the id {text[:64]!r}")
