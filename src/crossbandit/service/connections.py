@@ -4,6 +4,8 @@ import asyncio
 import heapq
 import resource
 from contextlib import suppress
+from itertools import count
+from operator import attrgetter
 from typing import Any, ClassVar
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -15,6 +17,7 @@ _LEAST_RATE = 10_000  # each so many bytes of a body earn a second more, so that
 _WANTED_DESCRIPTORS = 10_240  # the most that macOS always grants
 _SPARE_DESCRIPTORS = 128  # for the journal, for snapshots, and for connections that are accepted together
 _DROPPED_TOGETHER = 16  # so that a flood of connections does not pay for a search each
+_numbers = count()
 
 
 def allow_many() -> None:
@@ -40,6 +43,7 @@ class Connection(HttpToolsProtocol):
         if len(self.connections) >= self.most:
             self._make_room()
         super().connection_made(transport)
+        self._number = next(_numbers)
         self._timer: asyncio.TimerHandle = self.loop.call_later(self.tick, self._count_down)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -47,9 +51,9 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
 
     def _make_room(self) -> None:
-        """Drop the connections that are nearest to being timed out, so that stalled ones cannot shut others out."""
+        """Drop the connections nearest to being timed out, oldest first, so that stalled ones shut no others out."""
         others = (other for other in self.connections if isinstance(other, Connection))
-        for other in heapq.nsmallest(_DROPPED_TOGETHER, others, key=lambda other: other._seconds_left):
+        for other in heapq.nsmallest(_DROPPED_TOGETHER, others, key=attrgetter("_seconds_left", "_number")):
             self.connections.discard(other)
             other.transport.abort()
 
