@@ -3,14 +3,12 @@
 python benchmarks/service.py load         throughput beside an empty route, latency at half of it, and batches
 python benchmarks/service.py memory       10 million bids whose outcomes never come
 python benchmarks/service.py kills        fifty kill -9 under load
-python benchmarks/service.py replay LOG   a log through HTTP, with late, repeated and reordered notices
 python benchmarks/service.py fleet        the time to collect, merge and load models
 
 service_campaigns.py has the run with campaigns, budgets and exchanges.
 """
 
 import argparse
-import heapq
 import json
 import random
 import re
@@ -274,42 +272,6 @@ def kills(count: int = 50, longest: float = 0.8) -> dict[str, float]:
     return found
 
 
-def exchange(client: Client, values: list[float], prices: list[float], tells_minimum: bool) -> float:
-    """The surplus earned. Each notice comes up to 200 auctions late, and one in ten comes twice."""
-    rng, surplus = random.Random(0), 0.0
-    notices: list[tuple[int, str]] = []
-    for row, (value, price) in enumerate(zip(values, prices, strict=True)):
-        if bid := client.post("/bid", {"value": value, "urls": True}):
-            won = bid["price"] >= price
-            surplus += (value - bid["price"]) * won
-            macros = {"PRICE": bid["price"], "LOSS": 102, "MIN_TO_WIN": price if tells_minimum else ""}
-            for url in (bid["nurl"], bid["burl"]) if won else (bid["lurl"],):
-                for name, text in macros.items():
-                    url = url.replace(f"${{AUCTION_{name}}}", str(text))
-                for _ in range(1 + (rng.random() < 0.1)):
-                    heapq.heappush(notices, (row + rng.randrange(200), url.removeprefix("http://localhost")))
-        while notices and notices[0][0] <= row:
-            client.send(rng.choice(["GET", "POST"]), heapq.heappop(notices)[1])
-    return surplus
-
-
-def replay(log: str, tick: float) -> None:
-    from crossbandit.auctions.logs import PriceLog
-    from crossbandit.auctions.ticks import tick_of
-
-    batches = list(PriceLog(log, tick_of(tick)))
-    columns = {name: np.concatenate([getattr(batch, f"{name}s") for batch in batches]) for name in ("value", "price")}
-    for feedback in ("full", "binary"):
-        direct = cb.replay(columns, ["auto"], feedback=feedback, tick=tick)
-        with (
-            tempfile.TemporaryDirectory() as folder,
-            serving(folder, "--tick", str(tick), "--public-url", "http://localhost") as (_, client),
-        ):
-            surplus = exchange(client, columns["value"].tolist(), columns["price"].tolist(), feedback == "full")
-        share = surplus / direct.hindsight.surplus
-        print(f"{feedback}: a share of {share:.2%} through HTTP, and {direct.results[0].share:.2%} in process")
-
-
 def fleet(servers: int = 4) -> None:
     """A model of a million outcomes, of which copies each learn 20,000 more and are then merged."""
     for segments, name in (1000, "1,000 segments"), (0, "11 features"):
@@ -338,13 +300,8 @@ def fleet(servers: int = 4) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=["load", "memory", "kills", "replay", "fleet"])
-    parser.add_argument("log", nargs="?", help="a table with value and price")
-    parser.add_argument("--tick", type=float, default=1.0, help="of the log")
-    given = parser.parse_args()
-    if given.what == "replay":
-        replay(given.log or parser.error("replay needs a log"), given.tick)
-    elif given.what == "kills":
+    parser.add_argument("what", choices=["load", "memory", "kills", "fleet"])
+    if (what := parser.parse_args().what) == "kills":
         print(", ".join(f"{name}: {count:,.10g}" for name, count in kills().items()))
     else:
-        {"load": load, "memory": memory, "fleet": fleet}[given.what]()
+        {"load": load, "memory": memory, "fleet": fleet}[what]()

@@ -1,5 +1,7 @@
 """The real server, in its own process."""
 
+import heapq
+import random
 import socket
 import stat
 from contextlib import suppress
@@ -12,6 +14,25 @@ from crossbandit.experiments.replays import replay
 from crossbandit.service.journal import Reader
 
 
+def exchange(client, values, prices):
+    """The surplus earned. Each notice comes up to 200 auctions late, and one in ten comes twice."""
+    rng, surplus = random.Random(0), 0.0
+    notices = []
+    for row, (value, price) in enumerate(zip(values, prices, strict=True)):
+        if bid := client.post("/bid", {"value": value, "urls": True}):
+            won = bid["price"] >= price
+            surplus += (value - bid["price"]) * won
+            macros = {"PRICE": bid["price"], "LOSS": 102, "MIN_TO_WIN": price}
+            for url in (bid["nurl"], bid["burl"]) if won else (bid["lurl"],):
+                for name, text in macros.items():
+                    url = url.replace(f"${{AUCTION_{name}}}", str(text))
+                for _ in range(1 + (rng.random() < 0.1)):
+                    heapq.heappush(notices, (row + rng.randrange(200), url.removeprefix("http://localhost")))
+        while notices and notices[0][0] <= row:
+            client.send(rng.choice(["GET", "POST"]), heapq.heappop(notices)[1])
+    return surplus
+
+
 def test_kills_lose_no_acknowledged_outcome_and_count_none_twice(benchmark):
     found = benchmark.kills(3, longest=0.6)
     assert min(found.pop("acknowledged"), found.pop("resident MB")) > 0
@@ -22,7 +43,7 @@ def test_an_exchange_with_late_and_repeated_notices_earns_what_a_replay_does(ben
     log = market("smooth", 3000)
     direct = replay(log, ["auto"], tick=1, delay=100)
     with benchmark.serving(tmp_path, "--tick", "1", "--public-url", "http://localhost") as (_, client):
-        surplus = benchmark.exchange(client, log["value"].tolist(), log["price"].tolist(), tells_minimum=True)
+        surplus = exchange(client, log["value"].tolist(), log["price"].tolist())
     assert surplus == pytest.approx(direct.results[0].surplus, rel=0.03)
 
 
