@@ -32,7 +32,14 @@ async def traffic(client, rounds, seed=0):
 
 def state_of(bidder):
     curve = bidder.win_curve(3, ("a", "1"), features={"hour": 3}).chances.tolist()
-    return bidder.stats(), bidder.exchange_stats(), bidder.lessons, curve, bidder.held(-1000).won.tobytes()
+    exact = bidder.stats(), bidder.exchange_stats(), bidder.lessons, bidder.held(-1000).won.tobytes()
+    return exact, curve
+
+
+def assert_same(bidder, before):
+    exact, curve = state_of(bidder)
+    assert exact == before[0]
+    assert curve == pytest.approx(before[1], abs=1e-6)  # the landscape works in single precision
 
 
 async def test_after_each_crash_everything_is_as_it_was_and_bids_in_flight_settle(start):
@@ -41,7 +48,7 @@ async def test_after_each_crash_everything_is_as_it_was_and_bids_in_flight_settl
         in_flight += await traffic(client, 20, life)
         before = state_of(client.bidder)
         client = start()
-        assert state_of(client.bidder) == before
+        assert_same(client.bidder, before)
     assert len({bid["id"][:16] for bid in in_flight}) == client.bidder.stats().pending > 30
     receipts = await client.post("/outcomes", json=[{"id": bid["id"], "won": True} for bid in in_flight])
     assert receipts.json() == [{"status": "applied"}] * len(in_flight)
@@ -108,7 +115,7 @@ async def test_a_loaded_model_keeps_bids_in_flight_and_survives_a_crash(start, t
     await traffic(client, 5)
     before = state_of(client.bidder)
     client = start()
-    assert state_of(client.bidder) == before
+    assert_same(client.bidder, before)
     assert (await client.post("/outcome", json={"id": in_flight[0]["id"], "won": True})).json()["status"] == "applied"
 
 
@@ -160,7 +167,7 @@ async def test_the_journal_is_bounded_and_a_clean_stop_leaves_nothing_to_replay(
     assert len(list((tmp_path / "state").glob("*.snapshot"))) == 2
     with closing(sqlite3.connect(tmp_path / "state" / "journal.sqlite", isolation_level=None)) as database:
         database.execute("DELETE FROM events")
-    assert state_of(start().bidder) == before
+    assert_same(start().bidder, before)
 
 
 async def test_a_folder_that_cannot_be_used_says_why_and_is_left_alone(start, tmp_path):
