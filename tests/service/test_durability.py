@@ -2,7 +2,7 @@ import asyncio
 import random
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -31,15 +31,18 @@ async def traffic(client, rounds, seed=0):
 
 
 def state_of(bidder):
-    curve = bidder.win_curve(3, ("a", "1"), features={"hour": 3}).chances.tolist()
-    exact = bidder.stats(), bidder.exchange_stats(), bidder.lessons, bidder.held(-1000).won.tobytes()
-    return exact, curve
+    """What must be recovered exactly, and the estimates, which come from a landscape held in single precision."""
+    stats, exchanges = asdict(bidder.stats()), [asdict(each) for each in bidder.exchange_stats().values()]
+    estimates = [stats.pop(name) for name in ("reserved", "multiplier", "predicted_wins")]
+    estimates += [each.pop("predicted_wins") for each in exchanges]
+    estimates += bidder.win_curve(3, ("a", "1"), features={"hour": 3}).chances.tolist()
+    return (stats, exchanges, bidder.lessons, bidder.held(-1000).won.tobytes()), estimates
 
 
 def assert_same(bidder, before):
-    exact, curve = state_of(bidder)
+    exact, estimates = state_of(bidder)
     assert exact == before[0]
-    assert curve == pytest.approx(before[1], abs=1e-6)  # the landscape works in single precision
+    assert estimates == pytest.approx(before[1], rel=1e-4, abs=1e-6)
 
 
 async def test_after_each_crash_everything_is_as_it_was_and_bids_in_flight_settle(start):
