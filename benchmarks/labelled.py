@@ -1,6 +1,6 @@
 """Mistakes and time on real labelled data, beside Vowpal Wabbit's best setting for each task.
 
-python benchmarks/labelled.py [--keep FILE]    (needs the `peers` extra; about fifteen minutes, nearly all of it the peer's)
+python benchmarks/labelled.py [--keep FILE]    (needs the `peers` extra; about fifteen minutes, nearly all the peer's)
 """
 
 import argparse

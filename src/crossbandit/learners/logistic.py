@@ -27,7 +27,7 @@ _LARGEST_LOGIT = 30.0  # a sigmoid is then within rounding of 0 or 1
 
 
 class LogisticTuning(NamedTuple):
-    """Chosen on a dozen data sets that the benchmark does not use. Halving or doubling one costs a few percent."""
+    """Chosen on data sets that the benchmark does not use. Halving or doubling one costs a few percent."""
 
     prior_variance: float = 5.0  # of each weight, times √features: more features each tend to matter less
     bend_variance: float = 0.25  # as a share of that, or 0 for no bends
