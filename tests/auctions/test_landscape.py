@@ -177,3 +177,15 @@ def test_the_filter_stays_sound_over_millions_of_outcomes():
     log = market("tied", 1_500_000)
     outcome = cb.replay(log, ["lognormal"], tick=1)
     assert outcome.results[0].steps[-50:].sum() > 0.99 * outcome.hindsight.steps[-50:].sum()
+
+
+def test_merging_one_bidder_again_and_again_changes_nothing():
+    rng, bidder, base = np.random.default_rng(0), cb.Bidder(tick=1), None
+    for _ in range(4):  # long enough for effects to reach their greatest precision
+        sites = rng.choice(["a", "b"], 5000)
+        prices = rng.lognormal(np.where(sites == "a", 3, 4), 0.4).round()
+        play(bidder, np.full(5000, 100.0), prices, features={"site": sites}, batch=500)
+        base = cb.merge([bidder], base)
+        curves = [each.win_curve(100, features={"site": "a"}).chances for each in (bidder, base)]
+        assert curves[1] == pytest.approx(curves[0], abs=1e-4)
+        bidder.adopt(base)

@@ -76,25 +76,27 @@ class Cells(NamedTuple):
     moments: Singles  # and for each layer, of the gradient times how far its cell is past a knot
 
     @_jit.outline
-    def link_runs(self) -> None:
+    def place_knots(self) -> None:
         """The levels' knots are even in ln(price), counted round and round, so they stay put when the levels move."""
-        runs, places, logs, count = self.runs, self.places, self.levels.tallies[LOG_LEVEL:], 0
-        for layer, span, first, knots, end in (
-            (_NARROW, self.tuning.narrow_knots, NARROW_KNOTS, WIDE_KNOTS - NARROW_KNOTS, LEVELS),
-            (_WIDE, self.tuning.wide_knots, WIDE_KNOTS, lanes.WIDTH, CELLS),
+        logs, tuning = self.levels.tallies[LOG_LEVEL:], self.tuning
+        for cell in range(LEVELS):
+            log, beyond = logs[min(cell, LEVELS - 2)], cell == LEVELS - 1
+            self.places[_NARROW + cell] = (log / tuning.narrow_knots + beyond) % (WIDE_KNOTS - NARROW_KNOTS)
+            self.places[_WIDE + cell] = (log / tuning.wide_knots + beyond) % lanes.WIDTH
+        self.link_runs()
+
+    def link_runs(self) -> None:
+        runs, count = self.runs, 0
+        for layer, first, knots, end in (
+            (_NARROW, NARROW_KNOTS, WIDE_KNOTS - NARROW_KNOTS, LEVELS),
+            (_WIDE, WIDE_KNOTS, lanes.WIDTH, CELLS),
         ):
             for cell in range(end):
-                if cell < LEVELS:
-                    places[layer + cell] = (logs[min(cell, LEVELS - 2)] / span + (cell == LEVELS - 1)) % knots
-                start, knot = first if cell < LEVELS else OTHER_KNOTS, int(places[layer + cell])
+                start, knot = first if cell < LEVELS else OTHER_KNOTS, int(self.places[layer + cell])
                 if not cell or runs[count - 1].lower != start + knot % knots:
                     run, count = runs[count], count + 1
-                    run.layer, run.start, run.lower, run.upper = (
-                        layer,
-                        cell,
-                        start + knot % knots,
-                        start + (knot + 1) % knots,
-                    )
+                    run.layer, run.start = layer, cell
+                    run.lower, run.upper = start + knot % knots, start + (knot + 1) % knots
                 runs[count - 1].end = cell + 1
         runs[count].end = 0
 

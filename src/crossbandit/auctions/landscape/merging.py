@@ -14,15 +14,16 @@ from numpy.typing import NDArray
 from crossbandit.auctions.arrays import Floats, Whole
 from crossbandit.auctions.features.keys import name_in
 from crossbandit.auctions.landscape.levels import LEVELS
-from crossbandit.auctions.landscape.location import HAS_LIMIT, INTERCEPT, LIMIT, PRICE, VALUE
+from crossbandit.auctions.landscape.location import HAS_LIMIT, INTERCEPT, LIMIT, PRICE, VALUE, LocationTuning
+from crossbandit.auctions.landscape.model import Tuning
 from crossbandit.auctions.landscape.storage import Saved
-from crossbandit.auctions.landscape.terms import Terms
-from crossbandit.auctions.landscape.weights import MOST_ROWS, ROW, WIDTH, WeightTuning
+from crossbandit.auctions.landscape.terms import Terms, terms
+from crossbandit.auctions.landscape.weights import MOST_ROWS, ROW, WIDTH
 
 _EVIDENCE_AN_OUTCOME = 0.5  # about what an outcome adds to an effect's precision, for effects whose own is at its cap
 
 
-def merge_regressions(base: Saved, relatives: Sequence[Saved], blank: Terms) -> Saved:
+def merge_regressions(base: Saved, relatives: Sequence[Saved], blank: Terms, location: LocationTuning) -> Saved:
     """The terms and the location. `blank` is an unused table, whose fields this fills."""
     gained = np.array([_gained(relative, base) for relative in relatives])
     if not gained.any():
@@ -42,12 +43,12 @@ def merge_regressions(base: Saved, relatives: Sequence[Saved], blank: Terms) -> 
     merged["field_slots"] = np.flatnonzero(blank.fields["name"])
     merged["fields"] = blank.fields[merged["field_slots"]]
     merged["coefficients"] = np.average([_coefficients(saved, busiest) for saved in relatives], 0, gained)
-    merged["values"] = _merge_values(base, relatives, merged)
+    merged["values"] = _merge_values(base, relatives, merged, location.most_precision)
     return merged | {"value_slots": np.zeros(len(merged["values"]), np.int64), "value_room": np.zeros(1, np.int64)}
 
 
-def merge(base: Saved, relatives: Sequence[Saved], blank: Terms, tuning: WeightTuning) -> Saved:
-    merged = merge_regressions(base, relatives, blank)
+def merge(base: Saved, relatives: Sequence[Saved], tunings: Tuning) -> Saved:
+    merged, tuning = merge_regressions(base, relatives, terms(tunings.terms, 0), tunings.location), tunings.weights
     if merged is base:
         return base
     names, values = merged["fields"]["name"], merged["values"]
@@ -70,7 +71,7 @@ def merge(base: Saved, relatives: Sequence[Saved], blank: Terms, tuning: WeightT
         fresh = own_updates - start_updates * kept
         remains = (kept * np.exp(-fresh / tuning.memory)).astype(np.float32)[:, None]
         own = np.maximum(rows[:, WIDTH:] - remains * start[:, WIDTH:], 0)
-        moves += (prior + own) * (rows[:, :WIDTH] - kept[:, None] * start[:, :WIDTH])
+        moves += (prior * kept[:, None] + own) * (rows[:, :WIDTH] - start[:, :WIDTH])
         evidence, updates = evidence + own, updates + fresh
     remains = np.exp((start_updates - updates) / tuning.memory).astype(np.float32)[:, None]
     merged["rows"] = np.zeros((len(keys) + 1, ROW), np.float32)
@@ -122,7 +123,7 @@ def _effects(saved: Saved, keys: Whole) -> tuple[NDArray[Any], Floats]:
     return values, values["pull"] / np.maximum(precisions, 1e-9)
 
 
-def _merge_values(base: Saved, relatives: Sequence[Saved], merged: Saved) -> NDArray[Any]:
+def _merge_values(base: Saved, relatives: Sequence[Saved], merged: Saved, most_precision: float) -> NDArray[Any]:
     keys = np.unique(np.concatenate([saved["values"]["key"] for saved in [base, *relatives]]))
     start, start_effects = _effects(base, keys)
     values, moves, evidence = start.copy(), np.zeros(len(keys)), np.zeros(len(keys))
@@ -132,17 +133,14 @@ def _merge_values(base: Saved, relatives: Sequence[Saved], merged: Saved) -> NDA
         kept = own["precision"] >= start["precision"]  # or else it evicted the value
         counted = np.maximum(own["count"] - kept * start["count"], 0)
         added = own["precision"] - kept * start["precision"]
-        added = np.where(
-            own["precision"] < saved["values"]["precision"].max(initial=0),
-            added,
-            np.maximum(added, _EVIDENCE_AN_OUTCOME * counted),
-        )
-        moves += (prior + start["precision"] + added) * (effects - kept * start_effects)
+        added = np.where(own["precision"] < most_precision, added, np.maximum(added, _EVIDENCE_AN_OUTCOME * counted))
+        moves += (kept * (prior + start["precision"]) + added) * (effects - start_effects)
         evidence += added
         values["count"] += counted
         values["row"] |= own["row"]
-    total = prior + start["precision"] + evidence
-    values["key"], values["precision"], values["pull"] = keys, total - prior, start_effects * total + moves
+    effects = start_effects + moves / (prior + start["precision"] + evidence)
+    values["key"], values["precision"] = keys, np.minimum(start["precision"] + evidence, most_precision)
+    values["pull"] = effects * (prior + values["precision"])
     return values
 
 

@@ -101,7 +101,7 @@ class PriceModel(NamedTuple):
         if outcomes >= schedule.levels:
             if self.cells.levels.review():
                 self.weights.follow_levels(self.cells.levels.prices)
-                self.cells.link_runs()
+                self.cells.place_knots()
                 wait = max(wait, self.weights.pool[0].used // _ROWS_AN_OUTCOME)
             schedule.levels = outcomes + wait
 
@@ -124,7 +124,7 @@ class PriceModel(NamedTuple):
             self.location.centre_on(log_scale, math.nan)
             self.location.estimate[0].median = log_scale
         self.cells.levels.start(math.exp(log_scale))
-        self.cells.link_runs()
+        self.cells.place_knots()
 
     def tuning(self) -> Tuning:
         parts = self.terms, self.location, self.weights, self.cells.levels, self.cells

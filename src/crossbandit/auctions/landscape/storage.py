@@ -104,6 +104,7 @@ def _other_parts(model: PriceModel) -> Saved:
         "level_prices": levels.prices,
         "level_tallies": levels.tallies,
         "margin": levels.margin,
+        "knot_places": model.cells.places,
         "schedule": model.schedule,
     }
 

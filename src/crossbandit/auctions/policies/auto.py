@@ -14,7 +14,6 @@ from crossbandit.auctions.landscape import merging, storage
 from crossbandit.auctions.landscape.cells import COUNTING, within
 from crossbandit.auctions.landscape.levels import LEVELS, LOG_LEVEL, LOWEST, SINGLE, SPAN
 from crossbandit.auctions.landscape.model import PriceModel, Tuning, model
-from crossbandit.auctions.landscape.terms import terms
 from crossbandit.auctions.landscape.weights import CELLS, FIRST_MARKUP, FIRST_RELATIVE
 from crossbandit.auctions.policies.base import Census, Choice, census_of
 from crossbandit.auctions.policies.exploration import Exploration, Explorer, explorer
@@ -158,7 +157,7 @@ class Auto(NamedTuple):
 
     def merge(self, others: Sequence[Self]) -> None:
         base, *relatives = (storage.dump(policy.model) for policy in [self, *others])
-        merged = merging.merge(base, relatives, terms(self.model.terms.tuning, 0), self.model.weights.tuning)
+        merged = merging.merge(base, relatives, self.model.tuning())
         self.model.clear()
         storage.load(self.model, merged)
         self.explorer.merge([other.explorer for other in others])

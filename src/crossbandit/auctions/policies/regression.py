@@ -110,7 +110,7 @@ class Regression(NamedTuple):
 
     def merge(self, others: Sequence[Self]) -> None:
         base, *relatives = (storage.dump_regression(policy.terms, policy.location) for policy in [self, *others])
-        merged = merging.merge_regressions(base, relatives, terms(self.terms.tuning, 0))
+        merged = merging.merge_regressions(base, relatives, terms(self.terms.tuning, 0), self.location.tuning)
         self.terms.clear()
         storage.load_regression(self.terms, self.location, merged)
         self.explorer.merge([other.explorer for other in others])
