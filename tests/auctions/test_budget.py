@@ -213,3 +213,12 @@ def test_the_holdout_is_compared_at_the_same_spend(baseline, paced):
 def test_bad_budgets(settings):
     with pytest.raises(cb.InputError, match="budget"):
         cb.Budget(**settings)
+
+
+def test_a_budget_with_room_turns_no_bid_away_while_only_silent_bids_are_pending():
+    bidder, rng = cb.Bidder(price_per=1000, budget=cb.Budget(10**6, auctions=10**6)), np.random.default_rng(0)
+    for now, value in enumerate(rng.uniform(2, 5, 3000)):
+        bid = bidder.bid(value, exchange="silent" if now % 3 else "prompt", now=now)
+        assert bid, now
+        if (won := bid.price >= rng.lognormal(0.3, 0.5)) or not now % 3:
+            bidder.observe(bid, won, now=now)

@@ -114,7 +114,8 @@ class Accounts(NamedTuple):
                 if period.spend + max(held, ratio * period.expected) + price > period.amount:
                     return False
                 crowding = (period.reserved / (period.amount - period.spend)) ** _CROWDING_POWER
-                if probability * period.reserved < crowding * (period.expected - period.likely):
+                # With nothing reserved in full, rounding can leave the sum just under zero.
+                if period.reserved > 0 and probability * period.reserved < crowding * (period.expected - period.likely):
                     return False
         return True
 
