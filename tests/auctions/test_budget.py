@@ -216,9 +216,13 @@ def test_bad_budgets(settings):
 
 
 def test_a_budget_with_room_turns_no_bid_away_while_only_silent_bids_are_pending():
-    bidder, rng = cb.Bidder(price_per=1000, budget=cb.Budget(10**6, auctions=10**6)), np.random.default_rng(0)
-    for now, value in enumerate(rng.uniform(2, 5, 3000)):
-        bid = bidder.bid(value, exchange="silent" if now % 3 else "prompt", now=now)
+    bidder, rng, wins = cb.Bidder(price_per=1000), np.random.default_rng(0), {}
+    for campaign in range(30):
+        bidder.configure(campaign=str(campaign), budget=cb.Budget(10**6, auctions=10**6))
+    for now, value in enumerate(rng.uniform(2, 5, 6000)):
+        for bid in wins.pop(now, []):
+            bidder.observe(bid, True, now=now)
+        bid = bidder.bid(value, campaign=str(rng.integers(30)), now=now)
         assert bid, now
-        if (won := bid.price >= rng.lognormal(0.3, 0.5)) or not now % 3:
-            bidder.observe(bid, won, now=now)
+        if bid.price >= rng.lognormal(0.3, 0.5):
+            wins.setdefault(now + int(rng.integers(1, 100)), []).append(bid)
