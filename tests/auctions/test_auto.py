@@ -157,6 +157,25 @@ def test_a_price_at_either_end_of_the_range_is_found(feedback, price):
     assert late_share(cb.replay(log, ["auto"], feedback=feedback, tick=1), 0.5) > 0.9
 
 
+def test_wins_and_losses_find_a_thin_margin():
+    rng = np.random.default_rng(SEED)
+    values = 10_000 * rng.lognormal(0, 0.5, 20_000)
+    prices = np.ceil(values * rng.normal(0.9, 0.025, 20_000))
+    best = max((values * (1 - share) * (values * share >= prices)).sum() for share in np.linspace(0.85, 1, 31))
+    assert (
+        cb.replay({"value": values, "price": prices}, ["auto"], feedback="binary", tick=1).results[0].surplus
+        > 0.8 * best
+    )
+
+
+def test_a_seller_follows_a_thousandfold_fall_in_scale():
+    rng = np.random.default_rng(SEED)
+    costs = 10_000 * rng.lognormal(0, 0.5, 10_240) * np.repeat([1000, 1], 5120)
+    log = {"value": costs, "price": np.floor(costs * rng.normal(1.35, 0.1, 10_240))}
+    steps = cb.replay(log, ["auto"], auction="procurement", feedback="binary", tick=1).results[0].steps
+    assert 1000 * steps[384:].sum() > 0.8 * steps[128:256].sum()
+
+
 def test_a_delay_costs_little():
     log = markets.market("spiky", 200_000, SEED)
     prompt, late = (late_share(cb.replay(log, ["auto"], tick=1, delay=delay), 0.05) for delay in (0, 1000))

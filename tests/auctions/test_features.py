@@ -16,6 +16,8 @@ from crossbandit.auctions.features.requests import keys_of
 from crossbandit.auctions.logs import PriceLog
 from crossbandit.auctions.ticks import tick_of
 
+MOMENT = datetime.datetime(2026, 1, 2, 3, 4, 5)
+
 
 def key(value):
     return keys_of(features={"x": value}).tolist()
@@ -35,7 +37,8 @@ def listed(table):
         [2**40, str(2**40), float(2**40)],
         [2**63 + 5, str(2**63 + 5), np.uint64(2**63 + 5)],
         ["news", " news", np.str_("news")],
-        [datetime.date(2026, 1, 2), "2026-01-02"],
+        [datetime.date(2026, 1, 2), "2026-01-02", np.datetime64("2026-01-02")],
+        [MOMENT, pd.Timestamp(MOMENT), np.datetime64(MOMENT)],
         [None, "", "  ", float("nan"), pd.NA, pd.NaT, Decimal("NaN"), np.ma.masked],
     ],
     ids=lambda alike: repr(alike[0]),
@@ -60,6 +63,7 @@ def test_a_number_keeps_its_size_however_it_is_written():
 
 
 COLUMNS = {"site": ["a", None, "14", "é" * 300], "hour": [14, 0, -2, 2**40], "share": [0.62, None, 3.0, 1e-5]}
+COLUMNS["seen"] = [MOMENT, None, MOMENT, MOMENT.replace(microsecond=7)]
 SEGMENTS = ["x", ("x", "", "z"), None, ("y", "")]
 
 

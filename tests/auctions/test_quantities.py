@@ -42,6 +42,21 @@ def test_the_stock_is_never_trapped(before, after):
     assert np.median(stock(landscape, rng.poisson(after, 400))[-100:]) == pytest.approx(after, rel=0.3)
 
 
+def test_one_day_without_demand_does_not_trap_a_low_quantile_at_zero():
+    landscape = cb.Landscape()
+    landscape.observe(None, 0, 0)
+    for _ in range(600):
+        stock = landscape.quantile(0.2)
+        landscape.observe(None, min(stock, 50), 50 if stock > 50 else None)
+    assert landscape.quantile(0.2) >= 45
+
+
+def test_a_few_small_counts_give_small_quantiles():
+    landscape, counts = cb.Landscape(), np.random.default_rng(0).poisson(2, 30)
+    landscape.observe_many(None, counts, counts)
+    assert landscape.quantile(0.9) <= 7
+
+
 def test_single_calls_arrays_and_checkpoints_agree(tmp_path):
     rng, singly, together = np.random.default_rng(0), cb.Landscape(0.5), cb.Landscape(0.5)
     table = pd.DataFrame({"day": rng.choice(["Fri", "Sat"], 300), "heat": rng.normal(20, 5, 300)})

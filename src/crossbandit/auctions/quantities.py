@@ -58,9 +58,9 @@ class Quantity(NamedTuple):
         return enough
 
     def is_hopeful(self, above: int) -> bool:
-        """Selling out just where a point mass was expected is no surprise, so a stock there would never rise."""
-        under = self.model.cells.cdf(above) if above >= 0 else 0.0
-        if self.model.cells.cdf(above + 1) - under < (1 - under) / 2:
+        """Selling out at 0, or where a point mass was expected, is no surprise, so a stock there would never rise."""
+        under = self.model.cells.cdf(above)
+        if above >= 0 and self.model.cells.cdf(above + 1) - under < (1 - under) / 2:
             return False
         self.counters[0].ambiguous += 1
         return bool(self.counters[0].ambiguous % _OPTIMISM == 0)

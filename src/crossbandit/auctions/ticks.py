@@ -61,6 +61,6 @@ def _convert(tick: Tick, money: NDArray[np.float64], ticks: NDArray[np.float64])
 def tick_of(size: float) -> Tick:
     digits = 6 if isinstance(size, np.float32) else 12
     fraction = Fraction(f"{positive('tick', size):.{digits}g}")
-    if not 1e-15 <= fraction <= 1e15:
+    if not 1e-15 <= float(fraction) <= 1e15:
         raise InputError(f"tick must be from 1e-15 to 1e15, not {size!r}")
     return Tick(float(fraction.numerator), float(fraction.denominator))

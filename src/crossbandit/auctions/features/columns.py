@@ -59,12 +59,15 @@ def feature_column(name: str, cells: "pa.Array", where: Where) -> Keys:
     """The key of each cell of an Arrow array, or 0 where it is empty."""
     import pyarrow as pa
 
-    from crossbandit.tables.arrays import to_mask, to_numpy
+    from crossbandit.tables.arrays import from_strings, to_mask, to_numpy
 
     if pa.types.is_dictionary(cells.type):
         cells = cells.dictionary_decode()
     if pa.types.is_floating(cells.type) or pa.types.is_boolean(cells.type):
         values = _real_values(to_numpy(cells, np.float64))
+    elif pa.types.is_timestamp(cells.type) or pa.types.is_time(cells.type):  # spelled as Python spells them
+        texts = from_strings([cell.isoformat() if cell is not None else "" for cell in cells.to_pylist()])
+        values = _text_values(texts.cast(pa.large_string()), False)
     elif pa.types.is_nested(cells.type):
         values = np.full(len(cells), REFUSED)
     else:

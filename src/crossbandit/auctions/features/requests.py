@@ -213,6 +213,8 @@ def _plain_features(features: Any) -> dict[str, Any]:
 def plain_value(name: str, value: Any) -> str | float | None:
     """One feature's value as text, a number or None."""
     value = value.value if isinstance(value, Enum) else value
+    if isinstance(value, np.datetime64):
+        value = (value if value.dtype == "datetime64[D]" else value.astype("datetime64[us]")).item()
     pandas = sys.modules.get("pandas")
     if value is None or value is np.ma.masked or (pandas and (value is pandas.NA or value is pandas.NaT)):
         return None
@@ -226,7 +228,7 @@ def plain_value(name: str, value: Any) -> str | float | None:
             raise InputError(f"the feature {name!r:.80} is {value!r:.80}, but a number must be finite and under 3e38")
         return number
     elif isinstance(value, date | time | UUID):
-        value = str(msgspec.to_builtins(value) if type(value).__module__ == "datetime" else value)
+        value = str(value) if isinstance(value, UUID) else value.isoformat()
     if not isinstance(value, str):
         raise InputError(f"the feature {name!r:.80} must be text, a number or None, not {value!r:.80}")
     if len((text := _encodable(value)).encode()) > MOST_BYTES:

@@ -53,10 +53,10 @@ class CellTuning(NamedTuple):
     wide_knots: float = 0.8
     tail: float = 2.0  # a relative position is ½ (1 + z / √(z² + tail²)), for a price z deviations from the median
     markup: float = 0.2  # a markup's is m / (m + markup), for m = ln(price / floor)
-    relative_prior: float = 0.2  # log odds against the levels: of the relative cells, the markups and the floor
+    relative_prior: float = 0.9  # log odds against the levels: of the relative cells, the markups and the floor
     markup_prior: float = -1.0
     floor_prior: float = -1.5
-    emphasis: float = 7.0  # the weight of the term that `emphasise` adds
+    emphasis: float = 4.5  # the weight of the term that `emphasise` adds
     outliers: float = 0.001  # the least prior probability of a relative cell
 
 

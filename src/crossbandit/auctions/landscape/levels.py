@@ -33,6 +33,7 @@ _MOST_MOVES = 8  # in one review
 _PROOF = 2.0  # votes: a price must recur before it is taken for a point mass
 _DISSENT = 0.3  # the votes that another price takes from the candidate, so one with a quarter of the cell leads
 _LEAST_SHARE = 0.15  # of a split cell's mass, for the new cell, which must stay able to learn
+_FEW_TICKS = 4  # a cell with no more than this inside it may always be split
 _MARGIN_MEMORY = 200.0  # outcomes
 _SMOOTHING = 0.05  # outcomes added to each cell's mass, so that empty cells keep an even spacing
 
@@ -56,8 +57,8 @@ class Levels(NamedTuple):
     margin: Floats  # one number: the usual gap in logarithms from a price that was within reach to that reach
 
     @_jit.outline
-    def start(self, value: float) -> None:
-        """Spread the levels over round numbers around the first request's value."""
+    def start(self, value: float, observed: bool) -> None:
+        """Spread the levels over round numbers around the first request's value, or the first `observed` price."""
         sign, prices, tallies, last = self.axis.sign, self.prices, self.tallies, -1
         least, most = (_BUYER_LOW, _BUYER_HIGH) if sign > 0 else (_SELLER_LOW, _SELLER_HIGH)
         value = min(value, MOST_TICKS / (2 * most))
@@ -76,6 +77,8 @@ class Levels(NamedTuple):
                 digits, zeros = digits // 10, zeros + 1
             roundness = 2 if digits < 10 and zeros else int(digits < 100 and digits % 5 == 0)
             prior = min(self.width(cell), 0.3) ** self.tuning.width_power * (1 + roundness * self.tuning.round_odds)
+            if observed:  # where ticks are few, the levels run on far past such a price, and those are unlikely
+                prior *= min(most * max(value, 1.0) / max(abs(prices[min(cell, LEVELS - 2)]), 1), 1.0) ** 3
             tallies[LOG_PRIOR + cell], total = math.log(prior), total + prior
         for cell in range(LEVELS):
             tallies[LOG_PRIOR + cell] -= math.log(total)
@@ -178,7 +181,7 @@ class Levels(NamedTuple):
             return 0.0
         # Halving a cell saves a quarter of its width on prices spread evenly in it, and half on a point mass.
         spread = max(self.tallies[MASS + cell] - self.tallies[ON_LEVEL + cell], 0.0)
-        spread *= self.width(cell) > self.tuning.narrowest * self.margin[0] or low == high
+        spread *= self.width(cell) > self.tuning.narrowest * self.margin[0] or high - low < _FEW_TICKS
         return float(self.width(cell) * (spread / 4 + max(self.tallies[VOTES + cell] - _PROOF, 0.0) / 2))
 
     def move(self, spare: int, split: int) -> None:

@@ -90,7 +90,7 @@ class Location(NamedTuple):
             score, variance = score + value.pull * own, variance + own
             if field.regressor and field.deviation > 0 and not math.isnan(term.size):
                 x[field.regressor] = math.log(term.size) - self.centres[field.regressor] if term.size > 0 else 0.0
-                line = (term.size - field.mean) / field.deviation
+                line = (term.size - field.average) / field.deviation
                 x[field.regressor + 1] = min(max(line, -_WIDEST_SIZE), _WIDEST_SIZE)
         for index in range(used):
             score += theta[index] * x[index]

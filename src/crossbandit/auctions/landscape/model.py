@@ -123,7 +123,7 @@ class PriceModel(NamedTuple):
             log_scale = math.log(max(interval.at_most if interval.at_most < UNBOUNDED else interval.above, 1))
             self.location.centre_on(log_scale, math.nan)
             self.location.estimate[0].median = log_scale
-        self.cells.levels.start(math.exp(log_scale))
+        self.cells.levels.start(math.exp(log_scale), math.isnan(self.last[0].log_value))
         self.cells.place_knots()
 
     def tuning(self) -> Tuning:

@@ -26,13 +26,14 @@ FIELDS = 4096  # slots, of which a name can have any of _WAYS in a row
 _OWN_VALUES = 4096  # slots that are kept for the constant, the limit and the bands of value
 _WAYS = 8
 _SIZE_MEMORY = 10_000.0  # outcomes over which a number's mean and deviation, and a field's recurrence, are measured
+_SETTLED = 30  # after this many numbers, none counts as more than this many deviations away
 HALF_LIFE = 2**18  # outcomes over which a value's count halves, so that one that was once busy gives way in the end
 
 # A field's `precision` is that of the prior on its values' effects, and `evidence` is how well that is known. Its
-# numbers, of which it has seen `sizes`, have a `mean` and a mean absolute `deviation`. Their bands are `band`
+# numbers, of which it has seen `sizes`, have an `average` and a mean absolute `deviation`. Their bands are `band`
 # wide, and `regressor` is their first place in the location's regression, or 0.
 FIELD = _jit.record(
-    whole="name kind outcomes sizes regressor", real="recurrence precision evidence mean deviation band"
+    whole="name kind outcomes sizes regressor", real="recurrence precision evidence average deviation band"
 ).dtype
 # A value's effect on the location is `pull` / (`precision` + its field's). `row` is its row of weights, or 0.
 VALUE = np.dtype(
@@ -179,8 +180,10 @@ def _derived(first: int, second: int) -> int:
 def _measure(field: Any, size: float) -> None:
     field.sizes += 1
     step = 1 / min(field.sizes, _SIZE_MEMORY)
-    field.deviation += step * (abs(size - field.mean) * (field.sizes > 1) - field.deviation)
-    field.mean += step * (size - field.mean)
+    if field.sizes > _SETTLED and field.deviation > 0:  # one stray code for "unknown" must not flatten the rest
+        size = min(max(size, field.average - _SETTLED * field.deviation), field.average + _SETTLED * field.deviation)
+    field.deviation += step * (abs(size - field.average) * (field.sizes > 1) - field.deviation)
+    field.average += step * (size - field.average)
     # Bands lie on a grid of powers of two, which changes seldom, and is the same in every copy of a model.
     if field.deviation > 0 and not field.band / 2 <= field.deviation <= 2 * field.band:
         field.band = 2.0 ** round(math.log2(field.deviation))

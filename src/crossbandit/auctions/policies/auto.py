@@ -56,9 +56,7 @@ class Auto(NamedTuple):
         bid, probability = self.best(worth, Span(low, high, first, end))
         if tilted != worth:
             other, others_probability = self.best(tilted, Span(low, high, first, end))
-            if (worth - other) * others_probability >= (1 - self.explorer.tuning.most_cost) * (
-                worth - bid
-            ) * probability:
+            if self.explorer.affords((worth - other) * others_probability, (worth - bid) * probability, choice.draw):
                 bid, probability = other, others_probability
         step = self.explorer.probe(choice.draw)
         if step and first <= levels.cell_of(bid) + step < end:

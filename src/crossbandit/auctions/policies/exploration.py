@@ -12,6 +12,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
+import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit import _jit
@@ -33,11 +34,12 @@ class Exploration(NamedTuple):
     most_spread: float = 0.3  # but no further than this,
     memory: float = 30_000.0  # and outcomes count only up to this many, since markets drift
     most_cost: float = 0.1  # a moved bid is made only if it gives up no more than this share of expected surplus
-    patience: float = 15_000.0  # the outcomes by which probes reach half of their rate
-    probes: float = 0.015  # the share of bids that go to a cheaper level,
-    probes_up: float = 0.2  # or, in this share of those, one level dearer
-    depth: float = 3.0  # the most levels by which a probe is cheaper; nearer ones are likelier
-    long_run: float = 10.0  # once a run of wins or of losses with no price is this many times as long as usual,
+    daring: float = 0.4  # or in this share of cases
+    patience: float = 15_000.0  # the outcomes by which cheaper probes reach half of their rate
+    probes: float = 0.012  # the share of bids that go to a cheaper level,
+    probes_up: float = 0.03  # and to a dearer one, which risks only a little of the margin
+    depth: float = 3.0  # the most levels by which a probe moves; nearer ones are likelier
+    long_run: float = 7.0  # once a run of wins or of losses with no price is this many times as long as usual,
     searches: float = 0.25  # this share of bids tries to end it
     headroom: float = 0.1  # how far beyond the dearest bid that has lost a price is taken to have been
 
@@ -46,8 +48,8 @@ class Exploration(NamedTuple):
 class Explorer(NamedTuple):
     axis: Axis
     tuning: Exploration
-    # One record: the `outcomes` that exploring would add to, the share of them `censored`, and the `lowest` and the
-    # `highest` that prices on the axis are known to have reached, and the present `run` and the usual ones.
+    # One record: the `outcomes` that exploring would add to, the share of them `censored`, and the `highest`
+    # that a price on the axis is known to have been, and the present `run` and the usual ones.
     history: NDArray[Any]
 
     def plausible(self, span: tuple[int, int], location: Any) -> tuple[int, int]:
@@ -62,8 +64,7 @@ class Explorer(NamedTuple):
             )
             high = max(min(high, max(math.ceil(axis.price(usual)), known)), low)
         if axis.sign < 0 and not has_floor:
-            usual = location.median - _CHEAPER * location.deviation
-            low = min(max(low, min(math.floor(axis.price(usual)), history.lowest)), high)
+            low = min(max(low, math.floor(axis.price(location.median - _CHEAPER * location.deviation))), high)
         return low, high
 
     def tilt(self, worth: float, draw: float) -> float:
@@ -76,18 +77,18 @@ class Explorer(NamedTuple):
         )
         return worth * math.exp(history.censored * spread * (2 * draw - 1))
 
+    def affords(self, surplus: float, best: float, draw: float) -> bool:
+        """Whether to make a moved bid. The curve that calls it costly may be untested there, so some go regardless."""
+        return surplus >= (1 - self.tuning.most_cost) * best or _fraction(draw * _DIGITS**2.5) < self.tuning.daring
+
     def probe(self, draw: float) -> int:
         """How many levels to move a bid by, which is nearly always 0."""
-        history, tuning = self.history[0], self.tuning
-        rate = tuning.probes * history.censored * history.outcomes / (history.outcomes + tuning.patience)
-        if math.isnan(draw) or _fraction(draw * _DIGITS) >= rate:
+        history, tuning, chance = self.history[0], self.tuning, _fraction(draw * _DIGITS)
+        dearer = tuning.probes_up * history.censored
+        cheaper = tuning.probes * history.censored * history.outcomes / (history.outcomes + tuning.patience)
+        if not chance < dearer + cheaper:
             return 0
-        way = _fraction(draw * _DIGITS**2)
-        return (
-            1
-            if way < tuning.probes_up
-            else -1 - int(tuning.depth * ((way - tuning.probes_up) / (1 - tuning.probes_up)) ** 2)
-        )
+        return (1 if chance < dearer else -1) * (1 + int(tuning.depth * _fraction(draw * _DIGITS**2) ** 2))
 
     def search(self, bid: int, span: tuple[int, int], draw: float) -> int:
         """`bid` or, in an unusually long run of wins or of losses, now and then a bid that could end the run."""
@@ -106,10 +107,13 @@ class Explorer(NamedTuple):
     def count_run(self, side: int) -> None:
         """`side` is 1 for a win with no price, −1 for such a loss, and 0 for an outcome that had one."""
         history = self.history[0]
+        # A long run counts as no more than twice the usual, or each search would put off the next.
         if history.run > 0 and side <= 0:
-            history.usual_wins += (history.run - history.usual_wins) / _RUN_MEMORY
+            history.usual_wins += min(history.run - history.usual_wins, history.usual_wins + _LEAST_RUN) / _RUN_MEMORY
         if history.run < 0 and side >= 0:
-            history.usual_losses += (-history.run - history.usual_losses) / _RUN_MEMORY
+            history.usual_losses += (
+                min(-history.run - history.usual_losses, history.usual_losses + _LEAST_RUN) / _RUN_MEMORY
+            )
         history.run = side + history.run * (side * history.run > 0)
 
     def record(self, interval: Interval, bid: int, logged: bool) -> None:
@@ -120,7 +124,6 @@ class Explorer(NamedTuple):
         history.outcomes += exact or not logged
         history.censored += ((not exact) - history.censored) / min(history.outcomes + 1, _CENSORING_MEMORY)
         history.censored *= history.censored > 1e-9  # or it would end as a subnormal number, which is slow
-        history.lowest = min(history.lowest, interval.at_most)
         if interval.above > -UNBOUNDED:
             headroom = 0 if exact else int(self.tuning.headroom * abs(interval.above))
             history.highest = max(history.highest, interval.above + 1 + headroom)
@@ -129,15 +132,15 @@ class Explorer(NamedTuple):
         history, histories = self.history[0], [other.history[0] for other in others]
         history.censored = max(histories, key=lambda other: other.outcomes).censored
         history.outcomes += sum(other.outcomes - history.outcomes for other in histories)
-        history.lowest, history.highest = min(h.lowest for h in histories), max(h.highest for h in histories)
+        history.highest = max(other.highest for other in histories)
 
 
 @_jit.inline
 def _fraction(number: float) -> float:
-    return number - math.floor(number)
+    return number - np.floor(number)
 
 
 def explorer(sign: int, tuning: Exploration) -> Explorer:
-    history = _jit.record(whole="outcomes lowest highest run", real="censored usual_wins usual_losses")
-    history["censored"], history["lowest"], history["highest"] = 1.0, UNBOUNDED, -UNBOUNDED
+    history = _jit.record(whole="outcomes highest run", real="censored usual_wins usual_losses")
+    history["censored"], history["highest"] = 1.0, -UNBOUNDED
     return Explorer(Axis(sign), tuning, history)
