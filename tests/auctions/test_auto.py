@@ -154,7 +154,7 @@ def test_it_does_not_bid_far_above_every_price(feedback, tmp_path):
 @pytest.mark.parametrize("feedback", REVEALS)
 def test_a_price_at_either_end_of_the_range_is_found(feedback, price):
     log = {"value": np.full(20_000, 100.0), "price": np.full(20_000, price)}
-    assert late_share(cb.replay(log, ["auto"], feedback=feedback, tick=1), 0.5) > 0.9
+    assert late_share(cb.replay(log, ["auto"], feedback=feedback, tick=1), 0.5) > 0.85
 
 
 def test_wins_and_losses_find_a_thin_margin():

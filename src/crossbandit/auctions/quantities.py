@@ -23,7 +23,8 @@ from crossbandit.checks import is_number, whole_number
 from crossbandit.errors import InputError
 
 _QUANTILE, _CDF, _OBSERVE = range(3)
-_OPTIMISM = 6  # one in this many sell-outs that the model puts down to a point mass is learned as a tick more
+_POINT_MASS = 3.0  # times all the probability below it
+_OPTIMISM = 4  # one in this many sell-outs that the model puts down to a point mass is learned as a tick more
 
 
 @_jit.state
@@ -58,9 +59,9 @@ class Quantity(NamedTuple):
         return enough
 
     def is_hopeful(self, above: int) -> bool:
-        """Selling out at 0, or where a point mass was expected, is no surprise, so a stock there would never rise."""
-        under = self.model.cells.cdf(above)
-        if above >= 0 and self.model.cells.cdf(above + 1) - under < (1 - under) / 2:
+        """Selling out at 0, or at the first price with much mass, is no surprise, so a stock there would never rise."""
+        under = self.model.cells.cdf(above) if above >= 0 else 0.0
+        if self.model.cells.cdf(above + 1) - under < _POINT_MASS * under:
             return False
         self.counters[0].ambiguous += 1
         return bool(self.counters[0].ambiguous % _OPTIMISM == 0)

@@ -53,9 +53,12 @@ class CellTuning(NamedTuple):
     wide_knots: float = 0.8
     tail: float = 2.0  # a relative position is ½ (1 + z / √(z² + tail²)), for a price z deviations from the median
     markup: float = 0.2  # a markup's is m / (m + markup), for m = ln(price / floor)
-    relative_prior: float = 0.9  # log odds against the levels: of the relative cells, the markups and the floor
+    relative_prior: float = 0.4  # log odds against the levels: of the relative cells, the markups and the floor
     markup_prior: float = -1.0
     floor_prior: float = -1.5
+    seller_prior: float = (
+        1.2  # added to all three for a seller, and again to the markups: its rivals follow the ceiling
+    )
     emphasis: float = 4.5  # the weight of the term that `emphasise` adds
     outliers: float = 0.001  # the least prior probability of a relative cell
 
@@ -304,6 +307,9 @@ def cells(tuning: CellTuning, levels: Levels) -> Cells:
     log_priors[FIRST_RELATIVE:FIRST_MARKUP] = np.log(normal + tuning.outliers) + tuning.relative_prior
     log_priors[FIRST_MARKUP:] = tuning.markup_prior - math.log(MARKUPS - 1)
     log_priors[FIRST_MARKUP] = tuning.floor_prior
+    if levels.axis.sign < 0:
+        log_priors[FIRST_RELATIVE:] += tuning.seller_prior
+        log_priors[FIRST_MARKUP + 1 :] += tuning.seller_prior
     placing = _jit.record(whole="floor", real="log_floor median deviation")
     places, runs = lanes.zeros(2 * _WIDE), np.zeros(LEVELS + CELLS + 1, _RUN)
     places[_WIDE + FIRST_RELATIVE : _WIDE + FIRST_MARKUP] = np.linspace(0, _RELATIVE_KNOTS - 1, RELATIVE)

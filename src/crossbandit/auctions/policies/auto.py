@@ -52,13 +52,16 @@ class Auto(NamedTuple):
         first, end = (levels.cell_of(low), levels.cell_of(high + 1)) if self.model.has_levels() else (0, -1)
         cells.cdf_at_levels(first, end + 1, self.cdfs)
 
-        worth, tilted = axis.sign * choice.worth, axis.sign * self.explorer.tilt(choice.worth, choice.draw)
+        worth, tilted = (
+            axis.sign * choice.worth,
+            axis.sign * self.explorer.tilt(choice.worth, len(request.features), choice.draw),
+        )
         bid, probability = self.best(worth, Span(low, high, first, end))
         if tilted != worth:
             other, others_probability = self.best(tilted, Span(low, high, first, end))
             if self.explorer.affords((worth - other) * others_probability, (worth - bid) * probability, choice.draw):
                 bid, probability = other, others_probability
-        step = self.explorer.probe(choice.draw)
+        step = self.explorer.probe(len(request.features), choice.draw)
         if step and first <= levels.cell_of(bid) + step < end:
             level = levels.cell_of(bid) + step
             bid, probability = levels.prices[level], float(self.cdfs[level])

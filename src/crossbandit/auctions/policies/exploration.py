@@ -41,6 +41,7 @@ class Exploration(NamedTuple):
     depth: float = 3.0  # the most levels by which a probe moves; nearer ones are likelier
     long_run: float = 7.0  # once a run of wins or of losses with no price is this many times as long as usual,
     searches: float = 0.25  # this share of bids tries to end it
+    features: float = 7.0  # a request with this many explores half as much
     headroom: float = 0.1  # how far beyond the dearest bid that has lost a price is taken to have been
 
 
@@ -67,7 +68,11 @@ class Explorer(NamedTuple):
             low = min(max(low, math.floor(axis.price(location.median - _CHEAPER * location.deviation))), high)
         return low, high
 
-    def tilt(self, worth: float, draw: float) -> float:
+    def need(self, features: int) -> float:
+        """How much to explore, from 0 to 1. Features that vary already vary the bids, which explores at no cost."""
+        return float(self.history[0].censored / (1 + (features / self.tuning.features) ** 2))
+
+    def tilt(self, worth: float, features: int, draw: float) -> float:
         """The value to bid for. A `draw` of NaN leaves it as it is."""
         history, tuning = self.history[0], self.tuning
         if math.isnan(draw) or history.censored < 1 / _CENSORING_MEMORY:
@@ -75,17 +80,17 @@ class Explorer(NamedTuple):
         spread = min(
             tuning.spread / math.sqrt(math.sqrt(min(history.outcomes + 1.0, tuning.memory))), tuning.most_spread
         )
-        return worth * math.exp(history.censored * spread * (2 * draw - 1))
+        return worth * math.exp(self.need(features) * spread * (2 * draw - 1))
 
     def affords(self, surplus: float, best: float, draw: float) -> bool:
         """Whether to make a moved bid. The curve that calls it costly may be untested there, so some go regardless."""
         return surplus >= (1 - self.tuning.most_cost) * best or _fraction(draw * _DIGITS**2.5) < self.tuning.daring
 
-    def probe(self, draw: float) -> int:
+    def probe(self, features: int, draw: float) -> int:
         """How many levels to move a bid by, which is nearly always 0."""
         history, tuning, chance = self.history[0], self.tuning, _fraction(draw * _DIGITS)
-        dearer = tuning.probes_up * history.censored
-        cheaper = tuning.probes * history.censored * history.outcomes / (history.outcomes + tuning.patience)
+        dearer = tuning.probes_up * self.need(features)
+        cheaper = tuning.probes * self.need(features) * history.outcomes / (history.outcomes + tuning.patience)
         if not chance < dearer + cheaper:
             return 0
         return (1 if chance < dearer else -1) * (1 + int(tuning.depth * _fraction(draw * _DIGITS**2) ** 2))
@@ -137,7 +142,7 @@ class Explorer(NamedTuple):
 
 @_jit.inline
 def _fraction(number: float) -> float:
-    return number - np.floor(number)
+    return float(number - np.floor(number))
 
 
 def explorer(sign: int, tuning: Exploration) -> Explorer:

@@ -50,7 +50,7 @@ class Regression(NamedTuple):
         self.predict(request)
         axis, estimate = self.location.axis, self.location.estimate[0]
         worth, (low, high) = (
-            axis.sign * self.explorer.tilt(choice.worth, choice.draw),
+            axis.sign * self.explorer.tilt(choice.worth, len(request.features), choice.draw),
             axis.span(choice.low, choice.high),
         )
         low, high = self.explorer.plausible((low, high), estimate)
