@@ -84,7 +84,7 @@ def as_floats(name: str, numbers: Any, length: int | None) -> NDArray[np.float64
     if array.ndim != 1 or length not in (None, len(array)):
         wanted = "a flat list" if length is None else f"{length} numbers"
         raise InputError(f"{name} must be {wanted}, not of shape {array.shape}")
-    return np.require(array, requirements=["C", "A"])
+    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
 
 
 def as_money(tick: Tick, name: str, money: Any, length: int | None, *, optional: bool = False) -> NDArray[np.float64]:

@@ -65,6 +65,8 @@ def feature_column(name: str, cells: "pa.Array", where: Where) -> Keys:
         cells = cells.dictionary_decode()
     if pa.types.is_floating(cells.type) or pa.types.is_boolean(cells.type):
         values = _real_values(to_numpy(cells, np.float64))
+    elif pa.types.is_integer(cells.type) and _fits_a_float(numbers := to_numpy(cells, np.float64), whole=True):
+        values = _real_values(numbers)
     elif pa.types.is_timestamp(cells.type) or pa.types.is_time(cells.type):  # spelled as Python spells them
         texts = from_strings([cell.isoformat() if cell is not None else "" for cell in cells.to_pylist()])
         values = _text_values(texts.cast(pa.large_string()), False)
@@ -106,6 +108,13 @@ def _checked(name: str, each: Any, rows: int) -> Any:
     return each
 
 
+def _fits_a_float(numbers: NDArray[Any], whole: bool = False) -> bool:
+    """Whether they can be read as floats. Long ids would lose digits, and are read as text."""
+    if whole or numbers.dtype.kind in "iu":
+        return bool(numbers.min(initial=0) > -(2**53) and numbers.max(initial=0) < 2**53)
+    return numbers.dtype.kind in "bf"
+
+
 def _is_single(cells: Any) -> bool:
     return isinstance(cells, str | bytes | Mapping) or not np.iterable(cells)
 
@@ -145,7 +154,7 @@ def _keys_of_cells(name: str, cells: Any, rows: int) -> Keys:
     if _is_single(cells):
         return np.full(rows, keys_of(features={name: cells}).max(initial=MISSING))
     cells = _checked(f"the feature {name!r:.80}", cells if isinstance(cells, Sized) else list(cells), rows)
-    if type(cells) is np.ndarray and cells.ndim == 1 and cells.dtype.kind in "bf":
+    if type(cells) is np.ndarray and cells.ndim == 1 and _fits_a_float(cells):
         return _named(name, _real_values(cells.astype(np.float64)), cells.__getitem__, "row {}".format)
     if type(cells).__module__.partition(".")[0] in ("pyarrow", "polars", "pandas"):
         import pyarrow as pa
