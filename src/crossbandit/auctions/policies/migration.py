@@ -126,7 +126,8 @@ def _from_histogram(
 ) -> tuple[Floats, Whole, Whole]:
     """Values, prices at each of `quantiles`, and the highest price that each curve tells apart."""
     about, sheets = cells["about"], _sized(cells["sheet_of"], len(parents))
-    weights = about["outcomes"] * (about["due"] > 0)
+    # Bands are drawn by their money, since a few dear ones can hold most of the surplus.
+    weights = about["outcomes"] * (about["due"] > 0) * np.exp(width * about["band"])
     sheets *= np.bincount(about["sheet"], weights, len(cells["sheets"]))[sheets] > 0
     for segment in range(1, len(parents)):  # a parent's number is lower than its children's
         sheets[segment] = sheets[segment] or sheets[parents[segment]]
