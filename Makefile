@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test
 
 demo: .venv/installed
-	$(BIN)/crossbandit replay --sample --feature state --feature year --report demo.html
+	$(BIN)/crossbandit replay --sample --feature state --feature year --strategy auto --strategy lognormal --report demo.html
 
 test: .venv/installed-dev
 	$(BIN)/ruff check .

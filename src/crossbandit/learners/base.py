@@ -75,6 +75,7 @@ class Learner(checkpoint.Saveable):
     )
 
     cross_learns: ClassVar[bool] = True  # whether `learn` takes losses in every context, or only in the one played
+    thread_safe: ClassVar[bool] = True
     takes_round_graphs: ClassVar[bool] = False
     runs_compiled = True  # whether the state alone is the whole learner
 

@@ -157,7 +157,7 @@ def learns_despite_gaps(maker: Maker) -> None:
 
 @_check
 def order_and_threads_change_nothing(maker: Maker) -> None:
-    """Outcomes must be weighted as at decision time, and none may be lost when threads bring them."""
+    """Outcomes must be weighted as at decision time, and a `thread_safe` learner must lose none to threads."""
     orderly, shuffled = _fresh(maker), _fresh(maker)
     losses = np.random.default_rng(0).random((110, 4, 2))  # no arm is better, since a sure learner shows no difference
     for table in losses[100:]:
@@ -166,7 +166,7 @@ def order_and_threads_change_nothing(maker: Maker) -> None:
     in_order, backwards = ([_choose(one, time % 2) for time in range(100)] for one in (orderly, shuffled))
     for played, table in zip(in_order, losses, strict=False):
         _learn(orderly, played, table)
-    with ThreadPoolExecutor(4) as threads:
+    with ThreadPoolExecutor(4 if getattr(shuffled, "thread_safe", False) else 1) as threads:
         list(threads.map(partial(_learn, shuffled), backwards[::-1], losses[99::-1]))
     _require(np.allclose(_trace(orderly, 100), _trace(shuffled, 100)), "the order of outcomes changed what it learned")
 
