@@ -19,8 +19,8 @@ def _smooth(rng: Rng, auctions: int) -> Floats:
 def _spiky(rng: Rng, auctions: int) -> Floats:
     """As in display advertising: about 40% of prices sit on a few floors, often round numbers plus a fee."""
     atoms = rng.choice([5, 10, 20, 30, 40, 50, 60, 70, 80], 4, replace=False) * rng.choice([1.0, 1.05, 1.1])
-    piled = rng.choice(np.round(atoms), auctions, p=rng.dirichlet(np.full(4, 4.0)))
-    return np.where(rng.random(auctions) < 0.4, piled, rng.lognormal(np.log(65), 0.9, auctions))
+    clustered = rng.choice(np.round(atoms), auctions, p=rng.dirichlet(np.full(4, 4.0)))
+    return np.where(rng.random(auctions) < 0.4, clustered, rng.lognormal(np.log(65), 0.9, auctions))
 
 
 def _scaled(scale: Callable[[Floats], Floats]) -> Callable[[Rng, int], Floats]:

@@ -63,7 +63,7 @@ def variances(counts: Floats, centre: Floats, firmness: float, mass: Floats, scr
     """Put in `scratch[2]` the variance of F at each level, for a prior worth `firmness` outcomes around `centre`.
 
     The prior is taken as a Brownian bridge. The Dirichlet's own curvature would be sure of every level that looks
-    empty, so a pile of prices once overlooked would never be found.
+    empty, so a point mass once overlooked would never be found.
     """
     levels = len(mass) - 1
     slack, unused, gain = scratch[0], scratch[1], scratch[2]
