@@ -44,7 +44,7 @@ def opened(
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         try:
-            stack.enter_context(filelock.FileLock(folder / "server.lock", timeout=0))
+            stack.enter_context(filelock.FileLock(folder / "server.lock", timeout=0, mode=0o600))
         except filelock.Timeout:
             raise InputError(f"another server is using {folder}") from None
         with closing(Reader(folder)) as reader:

@@ -160,7 +160,9 @@ def _keys_of_cells(name: str, cells: Any, rows: int) -> Keys:
         import pyarrow as pa
 
         try:
-            whole = cells if isinstance(cells, pa.Array) else pa.chunked_array(cells).combine_chunks()
+            whole = cells.to_arrow() if hasattr(cells, "to_arrow") else cells  # Polars
+            whole = whole if isinstance(whole, pa.Array | pa.ChunkedArray) else pa.array(whole)  # pandas
+            whole = whole.combine_chunks() if isinstance(whole, pa.ChunkedArray) else whole
             return feature_column(name, whole, "row {}".format)
         except (pa.ArrowException, TypeError, OverflowError):
             pass  # mixed types, which are read one by one
