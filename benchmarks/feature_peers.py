@@ -30,6 +30,8 @@ from crossbandit.cli.console import print_table
 STRATEGIES = ("auto", "logistic", "lognormal")
 FEEDBACK = ("full", "price-on-loss", "price-on-win", "binary")
 SEARCH_ROWS = 10_000  # of each log
+LINEAR_SETTINGS = [("terms", "effect_variance"), ("exploration", "spread")]
+LINEAR_SETTINGS += [("location", name) for name in ("drift", "most_precision", "prior_evidence")]
 TIMING_REPEATS = 3  # the least time counts, which leaves out compiling
 
 
@@ -96,6 +98,25 @@ def our_rows(logs, seeds):
             yield [f"crossbandit {strategy}", feedback, *percent_cells(percents), "", "", "defaults"]
 
 
+def searched_rows(logs):
+    """The two linear models at the best of a search, one hyperparameter at a time, on the whole logs."""
+    for strategy, feedback in (("logistic", "binary"), ("lognormal", "full"), ("lognormal", "binary")):
+
+        def percents(changes, strategy=strategy, feedback=feedback):
+            settings, arrays = cb.Bidder(tick=1, strategy=strategy)._dump()
+            for (part, name), factor in changes.items():
+                settings["policy"][part][name] *= factor
+            model = cb.Bidder._restore(settings, arrays)
+            surpluses = [replay(log, [strategy], feedback, model=model).results[0].surplus for log in logs]
+            return [100 * got / optimal_surplus(log.auctions) for got, log in zip(surpluses, logs, strict=True)]
+
+        best = {}
+        for key in LINEAR_SETTINGS:
+            best = max((best | {key: factor} for factor in (1, 0.2, 5)), key=lambda changes: mean(percents(changes)))
+        changed = ", ".join(f"{name} × {factor}" for (_, name), factor in best.items() if factor != 1)
+        yield [f"crossbandit {strategy}, searched", feedback, *percent_cells(percents(best)), "", "", changed]
+
+
 def bid_and_observe(log):
     bidder = cb.Bidder(tick=1)
     started = time.process_time()
@@ -159,7 +180,7 @@ def main():
             runs[name] = [run_peer(peer, settings, log) for log in logs]
             rows.append([f"{name} {version(name)}", peer.feedback, *peer_cells(runs[name]), label(settings)])
     if "crossbandit" in options.only:
-        rows += our_rows(logs, options.seeds)
+        rows += [*our_rows(logs, options.seeds), *searched_rows(logs)]
     print()
     print_table(
         ["Bidder", "Feedback", *(log.name for log in logs), "Mean", "µs to bid", "µs to learn", "Settings"], rows

@@ -2,10 +2,9 @@
 
 A bidder that always makes its best bid learns one point of each win curve. So it bids as if the value were a little
 higher or lower. That bid is the best for a nearby value, so it costs only second-order surplus, and it still lands on
-point masses. The spread shrinks as outcomes^(−1/4), which balances that cost against the error that it removes. Once
-there are enough outcomes to repay it, a few bids also probe the next levels, to find a point mass that a smooth
-guess would hide, and a long run of one outcome
-sets off a wider search. All of this stops where every price is seen.
+point masses. The spread shrinks as outcomes^(−1/4), which balances that cost against the error that it removes. A few
+bids also probe the next levels, to find what a smooth guess would hide, and a long run of one outcome sets off a wider
+search. All of this stops where every price is seen.
 """
 
 import math
@@ -60,9 +59,8 @@ class Explorer(NamedTuple):
             usual = location.median + _DEARER * location.deviation
             usual = max(usual, location.log_limit + _MARKUP) if has_floor else usual
             # Without prices, the dearest loss is no proof that they stop there.
-            known = history.highest + int(
-                history.censored**4 * _INSURANCE * max(high - _HUGE * abs(float(history.highest)), 0.0)
-            )
+            beyond = max(high - _HUGE * abs(float(history.highest)), 0.0)
+            known = history.highest + int(history.censored**4 * _INSURANCE * beyond)
             high = max(min(high, max(math.ceil(axis.price(usual)), known)), low)
         if axis.sign < 0 and not has_floor:
             low = min(max(low, math.floor(axis.price(location.median - _CHEAPER * location.deviation))), high)
