@@ -14,7 +14,8 @@ import numpy as np
 
 import crossbandit as cb
 from crossbandit import _jit
-from crossbandit.auctions.live.accounts import CURRENT
+from crossbandit.auctions.live import calls
+from crossbandit.auctions.live.campaigns.accounts import CURRENT
 from crossbandit.auctions.live.pending import LOST, WON
 from crossbandit.auctions.logs import PriceLog
 from crossbandit.auctions.replay.hindsight import Hindsight
@@ -48,6 +49,7 @@ class Pid(NamedTuple):
     integral: float
     derivative: float
     memory: Any
+    plans: Any  # the breaker reads these
 
     def multiplier(self, account, side, accounts, clock, traffic, serial):
         memory, period = self.memory[0], accounts.periods[account, CURRENT]
@@ -63,11 +65,11 @@ class Pid(NamedTuple):
 
 def _play(engine, values, prices, minimums, delay, losses, keys, ids, bids):
     for row in range(len(values)):
-        ids[row], bids[row] = engine.bid(values[row], 0.0, keys, 0, float(row))
+        ids[row], bids[row] = calls.bid_once(engine, values[row], 0.0, keys, 0, float(row))
         due = row - delay
         if due >= 0 and ids[due] and (losses or bids[due] >= prices[due]):
             minimum = prices[due] if minimums else math.nan
-            engine.observe(ids[due], WON if bids[due] >= prices[due] else LOST, minimum, float(row))
+            calls.observe_once(engine, ids[due], WON if bids[due] >= prices[due] else LOST, minimum, float(row))
 
 
 class Log:
@@ -91,7 +93,8 @@ class Log:
         engine = cb.Bidder(self.tick, seed=seed, budget=budget, expire_after=EXPIRE_AFTER, max_pending=8192).engine
         if pid:
             memory = _jit.record(whole="auctions", real="spend summed error output")
-            engine = engine.replaced(pacer=Pid(rows, rows // pid[0], *pid[1:], memory))
+            engine = engine.replaced(pacer=Pid(rows, rows // pid[0], *pid[1:], memory, engine.pacer.plans))
+            engine.pacer.plans["target"], engine.pacer.plans["slack"] = amount / rows, 1.0
         scratch = np.zeros(0, np.int64), np.zeros(rows, np.int64), np.zeros(rows)
         arguments = self.values, self.prices, *FEEDBACK[feedback], *scratch
         _jit.bind(_play, engine, *arguments)(*arguments)

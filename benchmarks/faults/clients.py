@@ -88,9 +88,12 @@ class Http(Single):
         self.now, self.relays = now, bool(scenario.seed % 2)
         self.settings = {"seed": scenario.seed, "silence": scenario.silence, "price_per": 1.0}
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
-        self.enter_context(mock.patch("crossbandit.service.handlers.time", lambda: self.now))
+        self.enter_context(mock.patch("crossbandit.service.handlers.time", self._time))
         self.runner, self.life = self.enter_context(asyncio.Runner()), self.enter_context(ExitStack())
         self.restart()
+
+    def _time(self):
+        return self.now
 
     def restart(self):
         """As after a crash: no snapshot is taken, so the journal is played again."""

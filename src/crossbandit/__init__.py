@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from crossbandit.auctions.bidder import Bidder as Bidder
     from crossbandit.auctions.bids import Bid as Bid
-    from crossbandit.auctions.live.pacing import Budget as Budget
+    from crossbandit.auctions.live.campaigns.budget import Budget as Budget
     from crossbandit.auctions.merging import merge as merge
     from crossbandit.auctions.offline.assess import assess as assess
     from crossbandit.auctions.offline.fit import fit as fit
@@ -36,7 +36,7 @@ _HOMES = {
     "ArmElimination": "learners",
     "Bid": "auctions.bids",
     "Bidder": "auctions.bidder",
-    "Budget": "auctions.live.pacing",
+    "Budget": "auctions.live.campaigns.budget",
     "CrossLearningUCB": "learners",
     "Decision": "learners",
     "EpochLearner": "learners",

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from crossbandit.errors import InputError
 from crossbandit.files import PathLike, replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 Kind = TypeVar("Kind")
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -49,11 +49,6 @@ class Saveable(ABC):
     @abstractmethod
     def _restore(cls, settings: dict[str, Any], arrays: Arrays) -> Self:
         """Undo `_dump`. Compiled code trusts its indices, so raise ValueError for any that is out of range."""
-
-    @classmethod
-    def _migrate(cls, version: int, settings: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any], Arrays]:
-        """What `_dump` wrote in format `version`, as it would be written in the next format."""
-        return settings, arrays
 
     def save(self, path: PathLike) -> None:
         """Write a checkpoint. If this fails, a file already at `path` stays whole."""
@@ -102,8 +97,8 @@ def _read(file: IO[bytes], name: str) -> Saveable:
         if 1 <= header["crossbandit"] <= FORMAT_VERSION:
             kind: type[Saveable] = getattr(import_module("crossbandit"), header["kind"])
             contents: tuple[dict[str, Any], Arrays] = header["settings"], arrays
-            for version in range(header["crossbandit"], FORMAT_VERSION):
-                contents = kind._migrate(version, *contents)
+            if header["crossbandit"] < FORMAT_VERSION:  # by name, like the kind, since it lies above this module
+                contents = import_module("crossbandit.migrations").upgraded(header["crossbandit"], kind, *contents)
             return kind._restore(*contents)
     except _DAMAGE as error:
         raise InputError(f"{name} is damaged, or is not a crossbandit checkpoint: {error}") from None

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import crossbandit as cb
-from crossbandit.auctions.live import rows
+from crossbandit.auctions.offline import rows
 from crossbandit.auctions.policies.curve import EXACT
 
 

@@ -16,6 +16,7 @@ SAVED = Path(__file__).parents[1] / "saved"
 FIRST = ["AdaptiveLearner", "CrossLearningUCB", "EpochLearner", "KnownDistributionLearner", "PerContextLearner"]
 NAMES = {1: [*FIRST, "UniformLearner"]}
 NAMES[2] = [*NAMES[1], "ArmElimination", "Exp3G", "RegressionLearner", "TsallisINF"]
+NAMES[3] = NAMES[2]
 MEANS = np.array([[0.3, 0.6], [0.5, 0.5], [0.6, 0.3]])
 
 

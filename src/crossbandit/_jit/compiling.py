@@ -101,7 +101,8 @@ if hasattr(os, "register_at_fork"):
 class Piece(types.Dispatcher):  # type: ignore[misc]
     """The type of a piece, which is compiled once for each set of argument types.
 
-    Numba would compile it again for each caller's options, and for each constant that it is passed.
+    Numba would compile it again for each caller's options, for each constant that it is passed, and for each width of
+    integer.
     """
 
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:
@@ -110,8 +111,13 @@ class Piece(types.Dispatcher):  # type: ignore[misc]
         super().__init__(self._kept)
 
     def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
-        keywords = {name: types.unliteral(kind) for name, kind in dict(keywords).items()}
-        return super().get_call_type(context, tuple(map(types.unliteral, arguments)), keywords)
+        keywords = {name: _general(kind) for name, kind in dict(keywords).items()}
+        return super().get_call_type(context, tuple(map(_general, arguments)), keywords)
+
+
+def _general(kind: Any) -> Any:
+    kind = types.unliteral(kind)
+    return types.int64 if kind in types.signed_domain else kind
 
 
 register_model(Piece)(models.OpaqueModel)

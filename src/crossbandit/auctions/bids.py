@@ -1,8 +1,8 @@
-"""Bids as callers hold them, and the checks on what callers pass with them."""
+"""Bids as callers hold them."""
 
 import math
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,12 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from crossbandit.auctions.live.ids import NO_ID
-from crossbandit.auctions.live.pending import LOST, VOID, WON
-from crossbandit.auctions.ticks import Tick
 from crossbandit.errors import InputError
 
 FLOAT_IDS = "an id is a whole number, and a float, as in a pandas column with gaps, has lost its last digits"
-RESULTS = {True: WON, False: LOST, None: VOID}
 
 
 class Bid(NamedTuple):
@@ -69,39 +66,3 @@ def as_bids(bids: Bids | Sequence[Bid | int | None] | NDArray[np.int64]) -> Bids
         raise InputError(
             f"bids must be what bid_many returned, or a list of bids or of their ids; {FLOAT_IDS}"
         ) from None
-
-
-def as_floats(name: str, numbers: Any, length: int | None) -> NDArray[np.float64]:
-    """A flat array, in which None is NaN. Given a `length`, a single number stands for all."""
-    try:
-        if isinstance(numbers, np.ma.MaskedArray):
-            numbers = np.ma.filled(numbers.astype(np.float64), math.nan)
-        array = np.asarray(list(numbers) if isinstance(numbers, Iterator) else numbers, np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"{name} must be numbers: {error}") from None
-    if array.ndim == 0 and length is not None:
-        return array.repeat(length)
-    if array.ndim != 1 or length not in (None, len(array)):
-        wanted = "a flat list" if length is None else f"{length} numbers"
-        raise InputError(f"{name} must be {wanted}, not of shape {array.shape}")
-    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
-
-
-def as_money(tick: Tick, name: str, money: Any, length: int | None, *, optional: bool = False) -> NDArray[np.float64]:
-    array = as_floats(name, money, length)
-    if (optional and money is None) or (isinstance(money, float) and tick.holds(money)):
-        return array
-    good = tick.holds(array) | np.isnan(array) if optional else tick.holds(array)
-    if not good.all():
-        raise tick.refuse(f"{name}[{good.argmin()}]", float(array[good.argmin()]))
-    return array
-
-
-def as_results(won: Any, length: int) -> NDArray[np.int64]:
-    if type(won) is np.ndarray and (won.dtype, won.shape) == (np.bool_, (length,)):
-        return np.add(won, LOST, dtype=np.int64)
-    flags = as_floats("won", won, length)
-    won_it, lost_it = flags == 1, flags == 0
-    if not (won_it | lost_it | np.isnan(flags)).all():
-        raise InputError("each of won must be True, False or None")
-    return np.where(won_it, WON, np.where(lost_it, LOST, VOID))

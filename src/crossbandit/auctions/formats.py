@@ -12,7 +12,8 @@ from crossbandit.auctions.ticks import MOST_TICKS, Tick
 from crossbandit.errors import InputError
 
 NAMES = ("first-price", "second-price", "procurement")
-FIRST_PRICE, SECOND_PRICE, PROCUREMENT = range(3)
+DEAL = "fixed-price"  # a format for single requests: the bid is the floor, and its outcome says nothing of prices
+FIRST_PRICE, SECOND_PRICE, PROCUREMENT, FIXED_PRICE = range(4)
 UNBOUNDED = 2**62  # the upper end of an interval that has none
 
 

@@ -51,7 +51,10 @@ class Requests:
         exchange: str | None = None,
         time: str | None = None,
         auction: Format = Format(FIRST_PRICE),  # noqa: B008
+        **unknown: Any,
     ) -> None:
+        if unknown:
+            raise InputError(f"there is no option {min(unknown)!r}")
         selling = auction.code == PROCUREMENT
         if floor if selling else ceiling:
             raise InputError("a ceiling goes with --auction procurement, and a floor with any other auction")

@@ -47,9 +47,8 @@ def merge(bidders: Iterable[Bidder], base: Bidder | None = None) -> Bidder:
 
 def _merge_ties(merged: Bidder, relatives: list[Bidder]) -> None:
     """For each exchange, take the tie rule of the bidder that has had the most outcomes from it."""
-    exchanges = merged.engine.model.exchanges
+    ties = merged.engine.model.ties
     for other in relatives:
-        numbers = merged.exchange_numbers(["", *other.exchanges])
-        for number, habits in zip(numbers, other.engine.model.exchanges.habits, strict=False):
-            if habits.outcomes >= exchanges.habits[number].outcomes:
-                exchanges.inherit(number, habits)
+        for theirs, number in enumerate(merged.exchange_numbers(["", *other.exchanges]).tolist()):
+            if other.engine.model.ties[theirs].outcomes >= ties[number].outcomes:
+                ties[number] = other.engine.model.ties[theirs]

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from crossbandit import _jit, checkpoint
+from crossbandit.auctions.arguments import column, money_column
 from crossbandit.auctions.arrays import Floats
-from crossbandit.auctions.bids import as_floats, as_money
 from crossbandit.auctions.features.columns import count_rows, keys_of_many
 from crossbandit.auctions.features.keys import MOST_KEYS, REFUSED, Keys, Request, count_keys
 from crossbandit.auctions.features.requests import UNPACKABLE, Features, pack, plain, read
@@ -46,7 +46,7 @@ class Quantity(NamedTuple):
         at_most = UNBOUNDED if math.isnan(second) else math.ceil(self.tick.ticks(second))
         if at_most == UNBOUNDED and not math.isnan(first) and self.is_hopeful(above):
             above += 1
-        self.model.update(request, Interval(above if above >= 0 else -UNBOUNDED, at_most), 1.0, 0, 0.0)
+        self.model.update(request, Interval(above if above >= 0 else -UNBOUNDED, at_most), 0, 0.0)
         return 0.0
 
     def quantile(self, probability: float) -> int:
@@ -147,7 +147,7 @@ class Landscape(checkpoint.Saveable):
         >>> Landscape().quantile_many(0.7, {"weekday": ["Fri", "Sat"]}).shape
         (2,)
         """
-        shares = as_floats("probabilities", probabilities, count_rows(features, probabilities))
+        shares = column("probabilities", probabilities, count_rows(features, probabilities))
         if not (valid := (shares > 0) & (shares < 1)).all():
             raise InputError(f"row {valid.argmin()}: the probability must be above 0 and under 1")
         return self._ask_many(_QUANTILE, features, shares, shares)
@@ -159,7 +159,7 @@ class Landscape(checkpoint.Saveable):
         >>> bool(low < high)
         True
         """
-        amounts = as_money(self._state.tick, "amounts", amounts, count_rows(features, amounts))
+        amounts = money_column(self._state.tick, "amounts", amounts, count_rows(features, amounts))
         return self._ask_many(_CDF, features, amounts, amounts)
 
     def observe_many(
@@ -170,8 +170,8 @@ class Landscape(checkpoint.Saveable):
         >>> Landscape().observe_many({"weekday": ["Fri", "Sat"]}, at_least=[30, 12], at_most=[None, 12])
         """
         tick, rows = self._state.tick, count_rows(features, at_least, at_most)
-        lows = as_money(tick, "at_least", at_least, rows, optional=True)
-        highs = as_money(tick, "at_most", at_most, rows, optional=True)
+        lows = money_column(tick, "at_least", at_least, rows, optional=True)
+        highs = money_column(tick, "at_most", at_most, rows, optional=True)
         if (lows > highs).any():
             raise InputError(f"row {(lows > highs).argmax()}: at_least is above at_most")
         self._ask_many(_OBSERVE, features, lows, highs)

@@ -63,7 +63,7 @@ def replay(
     if budget is None and budget_seconds is not None:
         raise InputError("--budget-seconds needs a --budget")
     from crossbandit.auctions import sample as bundled
-    from crossbandit.auctions.live.pacing import Budget
+    from crossbandit.auctions.live.campaigns.budget import Budget
     from crossbandit.experiments import replays
     from crossbandit.files import check_outputs
     from crossbandit.reports import replay_tables

@@ -47,9 +47,14 @@ def serve(
     journal_mb: Annotated[int, Option(min=1, help="Megabytes of the latest events to keep for export.")] = 1000,
     min_to_win_macro: Annotated[
         list[str] | None,
-        Option(metavar="[EXCHANGE=]NAME", help="The macro in notice URLs. Repeatable.  [default: AUCTION_MIN_TO_WIN]"),
+        Option(
+            metavar="[EXCHANGE[:URL]=]NAME",
+            help="For nurl, lurl or both. Repeatable.  [default: AUCTION_MIN_TO_WIN]",
+        ),
     ] = None,
-    max_multiplier: Annotated[float, Option(help="The most impressions in one out-of-home bill.")] = 1000.0,
+    max_multiplier: Annotated[
+        float, Option(help="The most impressions in a bill whose request gave no multiplier.")
+    ] = 1.0,
     salvage: Annotated[bool, Option("--salvage", help="If the folder is damaged, go on from what is left.")] = False,
 ) -> None:
     """Answer bid requests over HTTP, and learn from outcomes and OpenRTB notices."""
@@ -64,7 +69,7 @@ def serve(
 
         from crossbandit.service import server
         from crossbandit.service.openrtb import Dialects
-    from crossbandit.auctions.live.pacing import Budget
+    from crossbandit.auctions.live.campaigns.budget import Budget
 
     settings: dict[str, Any] = {"tick": tick, "strategy": strategy, "price_per": price_per, "holdout": holdout}
     settings |= {"expire_after": expire_after, "silence": silence, "billing": billing, "seed": seed}

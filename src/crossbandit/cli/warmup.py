@@ -55,6 +55,8 @@ def _read_logs(strategies: Sequence[str]) -> None:
     columns: dict[str, Any] = {"segments": ["site"], "features": ["viewability"]}
     cb.replay(log, strategies, tick=1, threads=1, **columns)
     cb.assess(log, tick=1, **columns)
+    ids = np.arange(_ROWS)
+    cb.fit(log | {"id": ids}, tick=1, id="id", wins={"id": ids[_PRICES <= 10]}, trust="all")
     for strategy in strategies:
         with suppress(InputError):  # some strategies have no landscape to price a file with
             cb.suggest(_bidder(strategy), log)

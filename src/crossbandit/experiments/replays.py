@@ -11,7 +11,7 @@ import numpy as np
 from crossbandit import checkpoint
 from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.bidder import Bidder
-from crossbandit.auctions.live.pacing import Budget
+from crossbandit.auctions.live.campaigns.budget import Budget
 from crossbandit.auctions.logs import Auctions, PriceLog, listed
 from crossbandit.auctions.offline.explain import explain_prices
 from crossbandit.auctions.policies import NAMES

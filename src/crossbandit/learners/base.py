@@ -18,7 +18,7 @@ from crossbandit import _jit, checkpoint
 from crossbandit.errors import InputError
 from crossbandit.graphs.compiled import CompiledGraph
 from crossbandit.graphs.graph import FeedbackGraph
-from crossbandit.learners import guards, inputs, migration, tickets
+from crossbandit.learners import guards, inputs, tickets
 from crossbandit.learners.decisions import PAGE_BITS, PAGE_BYTES, Decision, IssuedDecision, Issuer, LearnedIds
 from crossbandit.learners.sums import Contexts
 from crossbandit.learners.tickets import Arms, Floats, Mask
@@ -310,12 +310,6 @@ class Learner(checkpoint.Saveable):
 
     def _check_restored(self) -> None:
         """Raise ValueError for saved numbers that the compiled code could not work with."""
-
-    @classmethod
-    def _migrate(
-        cls, version: int, settings: dict[str, Any], arrays: checkpoint.Arrays
-    ) -> tuple[dict[str, Any], checkpoint.Arrays]:
-        return migration.from_format_1(cls.__name__, settings, arrays) if version == 1 else (settings, arrays)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.graph.arms} arms, {self.contexts.describe()}>"

@@ -35,6 +35,7 @@ def _matched(matches: Matches) -> str:
         "had a loss notice": matches.losses,
         "had no notice and count as losses": matches.silent_losses,
         "have no known outcome": matches.unknown,
+        "fall in outages of notices and are not learned": matches.in_outages,
         "are too recent to judge": matches.too_recent,
     }
     extra = {

@@ -50,6 +50,7 @@ def _totals(bidder: Bidder, state: str) -> page.Section:
         "Surplus": _money(stats.surplus),
         "Pending": f"{stats.pending:,}",
         "Reserved": _money(stats.reserved),
+        "Unconfirmed": _money(stats.unconfirmed),
     }
     notes = [f"{state} Auctions are {settings['auction']}, and the strategy is {bidder.kind}."]
     if settings["price_per"] != 1:
@@ -58,6 +59,10 @@ def _totals(bidder: Bidder, state: str) -> page.Section:
         notes.append(f"The budget has {_money(stats.budget_left)} left, and paces values by {stats.multiplier:.2f}.")
     if stats.predicted_wins:
         notes.append(f"The model predicted {stats.predicted_wins:,.0f} wins where there were {stats.actual_wins:,.0f}.")
+    if quiet := [name or "(unnamed)" for name, each in bidder.exchange_stats().items() if each.in_outage]:
+        notes.append(f"Notices have stopped from {_short(', '.join(quiet))}.")
+    if stats.unconfirmed:
+        notes.append("Unconfirmed money is for bids that expired in an outage. It counts against their budgets.")
     if stats.under_tick:
         notes.append(f"In {stats.under_tick:,} auctions the tick was too coarse to allow a bid: see --tick.")
     if stats.expired or stats.pushed_out:
@@ -74,7 +79,7 @@ def _campaigns(bidder: Bidder) -> Iterator[page.Section]:
             f"{stats.budget.amount:,.{places}f}" if stats.budget else "no limit",
             *(
                 _NONE if amount is None else f"{amount:,.{places}f}"
-                for amount in (stats.budget_left, stats.spend, stats.reserved, stats.surplus)
+                for amount in (stats.budget_left, stats.spend, stats.reserved, stats.unconfirmed, stats.surplus)
             ),
             f"{stats.bids:,}",
             _percent(stats.wins, stats.bids),
@@ -85,7 +90,18 @@ def _campaigns(bidder: Bidder) -> Iterator[page.Section]:
     if rows:
         about = "Budget and Left are for the present period. Pacing is the fraction of each value that is bid on."
         cut = [f"These are the {len(rows)} of {len(campaigns):,} that have spent most."] * (len(rows) < len(campaigns))
-        header = ["Campaign", "Budget", "Left", "Total spend", "Reserved", "Surplus", "Bids", "Win rate", "Pacing"]
+        header = [
+            "Campaign",
+            "Budget",
+            "Left",
+            "Total spend",
+            "Reserved",
+            "Unconfirmed",
+            "Surplus",
+            "Bids",
+            "Win rate",
+            "Pacing",
+        ]
         yield page.Section("Campaigns", [about, *cut], [header, *rows])
 
 
@@ -97,6 +113,9 @@ def _exchanges(bidder: Bidder) -> Iterator[page.Section]:
             _percent(stats.wins, stats.bids),
             _percent(stats.actual_wins, stats.predicted_wins),
             _money(stats.spend),
+            _money(stats.unconfirmed),
+            f"{stats.outages:,}" + " (one now)" * stats.in_outage,
+            f"{stats.ignored_minimums:,}",
             "silent" if stats.silent else "reported",
             f"{stats.win_delay:,.1f} s",
             f"{stats.billed_share:.0%}" if stats.bills else "no bills",
@@ -112,6 +131,9 @@ def _exchanges(bidder: Bidder) -> Iterator[page.Section]:
             "Win rate",
             "Actual ÷ predicted",
             "Spend",
+            "Unconfirmed",
+            "Outages",
+            "Minimums ignored",
             "Losses",
             "Win delay",
             "Billed",

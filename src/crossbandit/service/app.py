@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from time import perf_counter
-from typing import Any
+from typing import Annotated, Any, get_args
 
 import msgspec
 from starlette.exceptions import HTTPException
@@ -16,14 +16,13 @@ from crossbandit.errors import InputError
 from crossbandit.service import access, latency
 from crossbandit.service.handlers import Handlers
 from crossbandit.service.ids import UnknownId
-from crossbandit.service.messages import MOST_BYTES, MOST_MODEL_BYTES, Refusal
+from crossbandit.service.messages import MOST_BYTES, MOST_MODEL_BYTES, MOST_ROWS, Auctions, Outcomes, refusal_of
 from crossbandit.service.openapi import BYTES, JSON, Operation
 from crossbandit.service.routes import operations
 from crossbandit.service.store import Unavailable
 
 Responder = Callable[[Scope, Receive], Awaitable[Response]]
 _encode = msgspec.json.Encoder().encode
-_LONGEST_CAUSE = 1000  # characters, since a cause may quote the request
 _CLIENT_CLOSED = 499  # as nginx counts it
 _NOT_STORED = {"cache-control": "no-store"}
 _INERT = _NOT_STORED | {
@@ -90,13 +89,41 @@ def _refusal(error: Exception, handlers: Handlers) -> Response:
     else:
         status, cause = 404 if isinstance(error, UnknownId) else 400, str(error)
     handlers.refusals[status] += 1
-    return Response(_encode(Refusal(cause[:_LONGEST_CAUSE])), status, headers, JSON)
+    return Response(_encode(refusal_of(cause)), status, headers, JSON)
+
+
+def _decoder(kind: Any) -> Callable[[Any], Any]:
+    # With the hook, a feature of 1e999 is infinite, and so reaches the bidder, whose refusal names it.
+    return msgspec.json.Decoder(kind, float_hook=float).decode
+
+
+def _batch_decoder(kind: Any) -> Callable[[Any], list[Any]]:
+    """Decodes a list, with a refusal in the place of each row that is not what it should be."""
+    (row_kind,) = get_args(get_args(kind)[0])
+    decode_all = _decoder(kind)
+    decode_row = _decoder(row_kind)
+    split = _decoder(Annotated[list[msgspec.Raw], msgspec.Meta(max_length=MOST_ROWS)])
+
+    def row_or_refusal(row: msgspec.Raw) -> Any:
+        try:
+            return decode_row(row)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            return refusal_of(error)
+
+    def decode(body: Any) -> list[Any]:
+        try:
+            return list(decode_all(body))
+        except (msgspec.ValidationError, UnicodeDecodeError):
+            return list(map(row_or_refusal, split(body)))
+
+    return decode
 
 
 def _responder(operation: Operation) -> Responder:
     handler, takes, gives = operation.handler, operation.takes, operation.gives
-    # With the hook, a feature of 1e999 is infinite, and so reaches the bidder, whose refusal names it.
-    decode = msgspec.json.Decoder(Any if takes in (None, BYTES) else takes, float_hook=float).decode
+    decode = (
+        _batch_decoder(takes) if takes in (Auctions, Outcomes) else _decoder(Any if takes in (None, BYTES) else takes)
+    )
 
     async def notice(scope: Scope, _: Receive) -> Response:
         status = await handler(scope["query_string"].decode("latin-1"))

@@ -8,7 +8,7 @@ from crossbandit.auctions.live.stats import Stats
 from crossbandit.errors import InputError
 from crossbandit.service.messages import Account, NewBudget
 
-_TOTALS = ("auctions", "bids", "wins", "pending", "spend", "reserved", "overrun", "surplus")
+_TOTALS = ("auctions", "bids", "wins", "pending", "spend", "reserved", "unconfirmed", "overrun", "surplus")
 
 
 def unknown_campaign(name: str) -> str:

@@ -4,6 +4,7 @@ A live request and a recovery make a call through the same `apply`, so they cann
 position, so a field may only ever be added at the end, with a default.
 """
 
+import math
 from collections.abc import Iterator
 from itertools import repeat
 from typing import Any
@@ -11,12 +12,17 @@ from typing import Any
 import msgspec
 import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
+from crossbandit.auctions import arguments
+from crossbandit.auctions.arguments import RESULTS
+from crossbandit.auctions.arrays import Floats, Whole
 from crossbandit.auctions.bidder import Bidder
 from crossbandit.auctions.bids import Bid, Bids
 from crossbandit.auctions.features.requests import plain
-from crossbandit.auctions.live.pacing import Budget
+from crossbandit.auctions.live.calls import NO_FLOATS, UNTRUSTED
+from crossbandit.auctions.live.campaigns.budget import Budget
+from crossbandit.auctions.live.notices import BILLED, STATUSES
+from crossbandit.errors import InputError
 
 Segment = str | tuple[str, ...] | None
 Features = dict[str, Any] | None
@@ -39,6 +45,7 @@ class Priced(Struct, tag=0, array_like=True, omit_defaults=True, gc=False):
     ceiling: float | None = None
     auction_id: str | None = None
     held_out: bool | None = None  # whether the baseline was bid, if there was one
+    multiplier: float | None = None
 
     def apply(self, bidder: Bidder, sent: float | None = None) -> Bid | None:
         return bidder.bid(
@@ -53,6 +60,7 @@ class Priced(Struct, tag=0, array_like=True, omit_defaults=True, gc=False):
             self.campaign,
             self.auction,
             self.ceiling,
+            self.multiplier,
         )
 
 
@@ -73,6 +81,7 @@ class PricedMany(Struct, tag=1, array_like=True, omit_defaults=True, gc=False):
     ceilings: list[float | None] | None = None
     auction_ids: list[str | None] | None = None
     held_out: list[bool] | None = None
+    multipliers: list[float | None] | None = None
 
     def apply(self, bidder: Bidder, sent: list[float] | None = None) -> Bids:
         return bidder.bid_many(
@@ -80,13 +89,14 @@ class PricedMany(Struct, tag=1, array_like=True, omit_defaults=True, gc=False):
             self.floors,
             self.segments,
             features=self.features,
-            baselines=np.array(self.baselines, float) if self.baselines else None,
+            baselines=_numbers(self.baselines),
             sent=sent,
             now=self.now,
             exchange=self.exchanges,
             campaign=self.campaigns,
             auction=self.auctions,
-            ceilings=[ceiling or 0.0 for ceiling in self.ceilings] if self.ceilings else None,
+            ceilings=_numbers(self.ceilings),
+            multipliers=_numbers(self.multipliers),
         )
 
     def rows(self) -> Iterator[Priced]:
@@ -94,35 +104,58 @@ class PricedMany(Struct, tag=1, array_like=True, omit_defaults=True, gc=False):
         return map(Priced, repeat(self.now), values, *(column or repeat(None) for column in others))
 
 
-class Observed(Struct, tag=2, array_like=True, gc=False):
-    """The outcome of the bid with this id and price."""
+class Observed(Struct, tag=2, array_like=True, omit_defaults=True, gc=False):
+    """A notice of the bid with this id and price."""
 
     now: float
     id: int
     price: float
     won: bool | None
     minimum: float | None
+    paid: float | None = None
+    multiplier: float | None = None
+    is_bill: bool = False
+    is_trusted: bool = True  # whether it came with the token
 
     def apply(self, bidder: Bidder) -> str:
-        return bidder.observe(Bid(self.id, self.price), self.won, self.minimum, self.now)
+        kind = (BILLED if self.is_bill else RESULTS[self.won]) + UNTRUSTED * (not self.is_trusted)
+        minimum, paid, multiplier = map(_number, (self.minimum, self.paid, self.multiplier))
+        status = bidder.notify((self.id, self.price), kind, minimum, paid, multiplier, self.now)
+        if status < 0:
+            raise self.refusal(bidder, status)
+        return STATUSES[status]
+
+    def refusal(self, bidder: Bidder, status: int) -> InputError:
+        return arguments.refusal(bidder.engine, status, self.id, self.won, self.minimum, self.paid)
 
 
-class ObservedMany(Struct, tag=3, array_like=True, gc=False):
+class ObservedMany(Struct, tag=3, array_like=True, omit_defaults=True, gc=False):
+    """The same in columns, all of which came with the token. One that no row filled is None."""
+
     now: float
     ids: list[int]
     prices: list[float]
     won: list[bool | None]
-    minimums: list[float | None]
+    minimums: list[float | None] | None
+    paid: list[float | None] | None = None
+    multipliers: list[float | None] | None = None
+    are_bills: list[bool] | None = None
 
-    def apply(self, bidder: Bidder) -> NDArray[np.object_]:
+    def apply(self, bidder: Bidder) -> Whole:
+        """The status of each row, which is under 0 if that row was refused."""
         bids = Bids(np.array(self.ids, np.int64), np.array(self.prices))
-        return bidder.observe_many(bids, np.array(self.won, float), np.array(self.minimums, float), now=self.now)
-
-    def rows(self) -> Iterator[Observed]:
-        return map(Observed, repeat(self.now), self.ids, self.prices, self.won, self.minimums)
+        kinds = arguments.results(np.array(self.won, float), len(bids))
+        if self.are_bills:
+            kinds[np.array(self.are_bills)] = BILLED
+        minimums, paid, multipliers = (
+            np.array(column, float) if column else NO_FLOATS for column in (self.minimums, self.paid, self.multipliers)
+        )
+        return bidder.notify_many(bids, kinds, minimums, paid, multipliers, self.now)
 
 
 class Billed(Struct, tag=4, array_like=True, omit_defaults=True, gc=False):
+    """A billing notice, in journals from before `Observed` could be one."""
+
     now: float
     id: int
     charge: float | None  # None if the notice had no price
@@ -131,7 +164,15 @@ class Billed(Struct, tag=4, array_like=True, omit_defaults=True, gc=False):
 
     def apply(self, bidder: Bidder) -> str:
         bid = self.id if self.price is None else Bid(self.id, self.price)
-        return bidder.bill(bid, self.charge, multiplier=self.multiplier, now=self.now)
+        return bidder.bill(bid, self.charge, self.multiplier, self.now)
+
+
+def _numbers(column: list[float | None] | None) -> Floats | None:
+    return np.array(column, float) if column else None
+
+
+def _number(amount: float | None) -> float:
+    return math.nan if amount is None else amount
 
 
 class Adopted(Struct, tag=5, array_like=True, gc=False):

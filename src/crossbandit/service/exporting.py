@@ -56,7 +56,7 @@ def export(folder: Path, out: PathLike | None) -> Exported:
         with closing(Reader(folder)) as reader:
             setup = _setup(reader)
             spool = _Spool(setup, requests, outcomes)
-            spool.bidder.configure(**reader.rules_at(reader.start))
+            spool.bidder.configure(**reader.legacy.rules_at(reader.start))
             for event in _intact(reader):
                 spool.play(event, folder)
             spool.finish()
@@ -70,7 +70,7 @@ def export(folder: Path, out: PathLike | None) -> Exported:
 def _setup(reader: Reader) -> Setup:
     if reader.setup:
         return reader.setup
-    for snapshot in reader.snapshots:  # format 1 kept the settings nowhere else
+    for snapshot in reader.snapshots:  # they have the settings too
         with suppress(InputError, OSError):
             return Setup.of(checkpoint.load_as(Bidder, snapshot.path), None)
     if reader.faults or reader.snapshots:

@@ -1,26 +1,31 @@
 """From a caller's message to a call on the bidder, into the journal, and back."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from datetime import datetime
 from operator import attrgetter
 from time import time
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from crossbandit.auctions import arguments
 from crossbandit.auctions.bidder import Bidder
-from crossbandit.auctions.live.pacing import Budget
+from crossbandit.auctions.live.campaigns.budget import Budget
+from crossbandit.auctions.live.notices import STATUSES
+from crossbandit.auctions.live.routes import MOST_EXCHANGES
 from crossbandit.errors import InputError
 from crossbandit.service import openrtb
 from crossbandit.service.campaigns import unknown_campaign
-from crossbandit.service.events import Billed, Budgeted, Observed, ObservedMany, Priced, PricedMany
-from crossbandit.service.ids import Signer
+from crossbandit.service.events import Budgeted, Observed, ObservedMany, Priced, PricedMany
+from crossbandit.service.ids import SignedBid, Signer
 from crossbandit.service.latency import Histogram
-from crossbandit.service.messages import Auction, NewBudget, Offer, Outcome, Receipt
+from crossbandit.service.messages import Auction, NewBudget, Offer, Outcome, Receipt, Refusal, refusal_of
 from crossbandit.service.store import Store, Unavailable
 
 _OPTIONAL = ("features", "exchange", "campaign", "auction", "ceiling", "auction_id")  # in the events' order
+_RECEIPTS = list(map(Receipt, STATUSES))
+_Row = TypeVar("_Row", Auction, Outcome)
 
 
 class Handlers:
@@ -34,6 +39,7 @@ class Handlers:
         self.statuses: Counter[str] = Counter()
         self.oddities = Counter(dict.fromkeys(openrtb.ODDITIES, 0))
         self.refusals: Counter[int] = Counter()
+        self.refused_rows = 0  # of batches
         self.latencies: defaultdict[str, Histogram] = defaultdict(Histogram)  # by route
         self.loop_lag = Histogram()
 
@@ -42,6 +48,7 @@ class Handlers:
         event = Priced(
             time(), asked.value, asked.floor or 0.0, asked.segment, asked.baseline, 0, 0.0, *_optional(asked)
         )
+        event.multiplier = asked.multiplier
         try:
             event.id, event.price = event.apply(self.bidder) or (0, 0.0)
         except InputError as error:
@@ -55,73 +62,117 @@ class Handlers:
             raise
         return self._offer(asked, event.id, event.price)
 
-    async def bid_many(self, asked: list[Auction]) -> list[Offer | None]:
+    async def bid_many(self, rows: list[Auction | Refusal]) -> list[Offer | Refusal | None]:
+        asked = _without_refusals(rows)
         self._admit(any(row.urls for row in asked))
-        values, floors = [row.value for row in asked], [row.floor or 0.0 for row in asked]
-        segments, baselines, *optional = (_column(asked, name) for name in ("segment", "baseline", *_OPTIONAL))
-        event = PricedMany(time(), values, floors, segments, baselines, [], [], *optional)
         try:
-            bids = event.apply(self.bidder)
-        except InputError as error:
-            campaigns = set(self.bidder.campaigns)
-            causes = ((number, self._misfit(row, campaigns)) for number, row in enumerate(asked))
-            raise InputError(next((f"row {number}: {cause}" for number, cause in causes if cause), error)) from None
-        event.ids, event.prices = bids.id.tolist(), np.nan_to_num(bids.price).tolist()
-        if baselines:
-            event.held_out = self.bidder.held_out(len(asked)).tolist()
+            event = self._price_many(asked)
+        except InputError:
+            campaigns, exchanges = set(self.bidder.campaigns), set(self.bidder.exchanges)
+            rows = [row if type(row) is Refusal else self._checked(row, campaigns, exchanges) for row in rows]
+            asked = _without_refusals(rows)
+            event = self._price_many(asked)
         try:
             await self.store.record(event)
         except Unavailable:
             self._withdraw(event.ids, event.prices)
             raise
-        return list(map(self._offer, asked, event.ids, event.prices))
+        return self._in_place(rows, list(map(self._offer, asked, event.ids, event.prices)))
+
+    def _price_many(self, asked: list[Auction]) -> PricedMany:
+        values, floors = [row.value for row in asked], [row.floor or 0.0 for row in asked]
+        segments, baselines, *optional = (_column(asked, name) for name in ("segment", "baseline", *_OPTIONAL))
+        event = PricedMany(time(), values, floors, segments, baselines, [], [], *optional)
+        event.multipliers = _column(asked, "multiplier")
+        bids = event.apply(self.bidder)
+        event.ids, event.prices = bids.id.tolist(), np.nan_to_num(bids.price).tolist()
+        if baselines:
+            event.held_out = self.bidder.held_out(len(asked)).tolist()
+        return event
+
+    def _checked(self, row: Any, campaigns: Container[str], exchanges: set[str]) -> Auction | Refusal:
+        """The row, or why the bidder would refuse it. Its exchange is added to `exchanges`."""
+        try:
+            self.bidder.check_request(row.value, row.floor, row.segment, *_optional(row)[:-1])
+            arguments.money(self.bidder.engine.tick, "baseline", row.baseline or 0.0)
+        except InputError as error:
+            return refusal_of(self._misfit(row, campaigns) or error)
+        if row.exchange and row.exchange not in exchanges:
+            if len(exchanges) >= MOST_EXCHANGES:
+                return refusal_of(f"a server has at most {MOST_EXCHANGES:,} exchanges")
+            exchanges.add(row.exchange)
+        return cast(Auction, row)
+
+    def _in_place(self, rows: Sequence[Any], answers: list[Any]) -> list[Any]:
+        """The refusals among `rows`, with `answers` in the places of the others."""
+        if len(answers) == len(rows):
+            return answers
+        self.refused_rows += len(rows) - len(answers)
+        remaining = iter(answers)
+        return [row if type(row) is Refusal else next(remaining) for row in rows]
 
     async def outcome(self, outcome: Outcome) -> Receipt:
         self.store.check()
-        bid_id, price = self._bid_of(outcome)
-        status = self._apply(Observed(time(), bid_id, price, outcome.won, outcome.min_to_win))
-        if outcome.price is not None:
-            self._bill(bid_id, price, outcome.price, outcome.multiplier)
+        status = self._apply(self._observed(outcome, self._bid_of(outcome)))
         await self.store.record()
         self.statuses[status] += 1
         return Receipt(status)
 
-    async def outcome_many(self, outcomes: list[Outcome]) -> list[Receipt]:
+    async def outcome_many(self, rows: list[Outcome | Refusal]) -> list[Receipt | Refusal]:
         self.store.check()
-        event = ObservedMany(time(), [], [], [row.won for row in outcomes], [row.min_to_win for row in outcomes])
-        try:
-            for outcome in outcomes:
-                bid_id, price = self._bid_of(outcome)
-                event.ids.append(bid_id)
-                event.prices.append(price)
-        except InputError as error:
-            raise type(error)(f"row {len(event.ids)}: {error}") from None
-        statuses = event.apply(self.bidder).tolist()
-        self.store.queue(event)
-        for outcome, bid_id, price in zip(outcomes, event.ids, event.prices, strict=True):
-            if outcome.price is not None:
-                self._bill(bid_id, price, outcome.price, outcome.multiplier)
+        bids = []
+        for number, row in enumerate(rows):
+            try:
+                if isinstance(row, Outcome):
+                    bids.append(self._bid_of(row))
+            except InputError as error:
+                rows[number] = refusal_of(error)
+        outcomes = _without_refusals(rows)
+        statuses = self._apply_many(outcomes, bids)
         await self.store.record()
-        self.statuses.update(statuses)
-        return list(map(Receipt, statuses))
+        answers: list[Receipt | Refusal] = []
+        for outcome, bid, status in zip(outcomes, bids, statuses, strict=True):
+            if status < 0:
+                self.refused_rows += 1
+                answers.append(refusal_of(self._observed(outcome, bid).refusal(self.bidder, status)))
+            else:
+                self.statuses[STATUSES[status]] += 1
+                answers.append(_RECEIPTS[status])
+        return self._in_place(rows, answers)
+
+    def _apply_many(self, outcomes: list[Outcome], bids: list[SignedBid]) -> list[int]:
+        ids, prices, won = [bid.id for bid in bids], [bid.price for bid in bids], [row.won for row in outcomes]
+        amounts = (_column(outcomes, name) for name in ("min_to_win", "price", "multiplier"))
+        event = ObservedMany(time(), ids, prices, won, *amounts)
+        if any(row.billed for row in outcomes):
+            event.are_bills = [row.billed for row in outcomes]
+        statuses = event.apply(self.bidder)
+        # In a journal, an outcome that is refused is a sign of damage. The id 0 is that of no bid.
+        event.ids = np.where(statuses < 0, 0, ids).tolist() if (statuses < 0).any() else ids
+        self.store.queue(event)
+        return list(statuses.tolist())
 
     async def notice(self, kind: openrtb.Kind, query: str) -> str:
         """An exchange cannot mend a notice that is refused, so whatever part of one makes sense is taken."""
         self.store.check()
         notice = self.dialects.read(kind, query)
-        bid_id, price, second_price = self.signer.read(notice.id)
+        bid = self.signer.read(notice.id)
         self.oddities.update(notice.oddities)
         if "audit" in notice.oddities:
             return "ignored"
-        if kind == "billing":
-            status = self._bill(bid_id, price, notice.price, notice.multiplier)
-        else:
-            minimum = notice.price if second_price and notice.price is not None else notice.minimum
-            try:
-                status = self._apply(Observed(time(), bid_id, price, notice.won, minimum))
-            except InputError:
-                status = self._apply(Observed(time(), bid_id, price, notice.won_if_minimum_fails, None))
-                self.oddities["impossible_minimum"] += 1
+        # Anyone who has seen the URL can send this, so what it can claim is capped. Protobuf gives 0 for no number.
+        paid = self._capped(notice.price or None, bid.price, "billed_above_bid")
+        most = bid.multiplier or self.dialects.max_multiplier
+        multiplier = self._capped(notice.multiplier or None, most, "multiplier_above_limit")
+        minimum = paid if bid.is_second_price and kind == "win" and paid else notice.minimum
+        event = Observed(time(), bid.id, bid.price, notice.won, minimum, paid, multiplier, kind == "billing", False)
+        try:
+            status = self._apply(event)
+        except InputError:
+            event.won = notice.won_if_minimum_fails
+            event.minimum = None
+            status = self._apply(event)
+            self.oddities["impossible_minimum"] += 1
         await self.store.record()
         self.statuses[status] += 1
         return status
@@ -149,24 +200,26 @@ class Handlers:
             return "`ceiling` and procurement need a server with --auction procurement; to cap bids, use --max-bid"
         return None
 
-    def _bid_of(self, outcome: Outcome) -> tuple[int, float]:
-        if outcome.price is not None and not outcome.won:
-            raise InputError("`price` is what a win was billed; for the price that would have won, use `min_to_win`")
-        if outcome.multiplier is not None and outcome.price is None:
-            raise InputError("`multiplier` needs the billed `price`")
-        return self.signer.read(outcome.id)[:2]
+    def _bid_of(self, outcome: Outcome) -> SignedBid:
+        if not outcome.won and outcome.price is not None:
+            raise InputError("`price` is what a win cost; for the price that would have won, use `min_to_win`")
+        if not outcome.won and outcome.billed:
+            raise InputError("only a win can be `billed`")
+        if outcome.multiplier is not None and outcome.price is None and not outcome.billed:
+            raise InputError("`multiplier` needs a `price`, or `billed`")
+        return self.signer.read(outcome.id)
 
-    def _bill(self, bid_id: int, price: float, charge: float | None, multiplier: float | None) -> str:
-        """Notices need no token, so what one can claim is capped."""
-        if charge is not None and charge > price:
-            charge = price
-            self.oddities["billed_above_bid"] += 1
-        if multiplier is not None and multiplier > self.dialects.max_multiplier:
-            multiplier = self.dialects.max_multiplier
-            self.oddities["multiplier_above_limit"] += 1
-        return self._apply(Billed(time(), bid_id, charge, 1.0 if multiplier is None else multiplier, price))
+    def _observed(self, outcome: Outcome, bid: SignedBid) -> Observed:
+        amounts = outcome.min_to_win, outcome.price, outcome.multiplier
+        return Observed(time(), bid.id, bid.price, outcome.won, *amounts, outcome.billed)
 
-    def _apply(self, event: Observed | Billed) -> str:
+    def _capped(self, amount: float | None, most: float, oddity: str) -> float | None:
+        if amount is None or amount <= most:
+            return amount
+        self.oddities[oddity] += 1
+        return most
+
+    def _apply(self, event: Observed) -> str:
         status = event.apply(self.bidder)
         self.store.queue(event)
         return status
@@ -179,14 +232,14 @@ class Handlers:
     def _offer(self, asked: Auction, bid_id: int, price: float) -> Offer | None:
         if not bid_id:
             return None
-        signed = self.signer.sign(bid_id, price, (asked.auction or self._auction) == "second-price")
+        signed = self.signer.sign(bid_id, price, (asked.auction or self._auction) == "second-price", asked.multiplier)
         if asked.urls and self.public_url:
             return Offer(signed, price, *self.dialects.urls(self.public_url, signed, asked.exchange))
         return Offer(signed, price)
 
     def _withdraw(self, ids: list[int], prices: list[float]) -> None:
         """Release bids that the caller was never given, or their silence would be learned as losses."""
-        event = ObservedMany(time(), ids, prices, [None] * len(ids), [None] * len(ids))
+        event = ObservedMany(time(), ids, prices, [None] * len(ids), None)
         event.apply(self.bidder)
         self.store.queue(event)
 
@@ -201,6 +254,10 @@ def _has_budget(bidder: Bidder, campaign: str, budget: Budget | None) -> bool:
         return False
 
 
-def _column(rows: list[Auction], name: str) -> Any:
+def _without_refusals(rows: Sequence[_Row | Refusal]) -> list[_Row]:
+    return [row for row in rows if not isinstance(row, Refusal)]
+
+
+def _column(rows: Sequence[Auction | Outcome], name: str) -> Any:
     cells = list(map(attrgetter(name), rows))
     return None if cells.count(None) == len(cells) else cells

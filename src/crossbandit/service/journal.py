@@ -15,22 +15,21 @@ import psutil
 
 from crossbandit import files
 from crossbandit.auctions.bidder import Bidder
-from crossbandit.auctions.live.pacing import Budget
+from crossbandit.auctions.live.campaigns.budget import Budget
+from crossbandit.checkpoint import FORMAT_VERSION
 from crossbandit.errors import InputError
-from crossbandit.service import snapshots, watermark
+from crossbandit.migrations import folders
+from crossbandit.service import last_commit, snapshots
 from crossbandit.service.events import Event, decode, encode
+from crossbandit.service.last_commit import LastCommit
 from crossbandit.service.snapshots import Snapshot
-from crossbandit.service.watermark import Watermark
 
 NAME = "journal.sqlite"
 # A row holds the events of one commit. Its position is the number of bytes of events before it, ever.
-_TO_FORMAT = {
-    1: """CREATE TABLE events (position INTEGER PRIMARY KEY, events BLOB NOT NULL);
-          CREATE TABLE facts (name TEXT PRIMARY KEY, value BLOB NOT NULL);""",
-    2: """ALTER TABLE events ADD COLUMN checksum INTEGER;
-          ALTER TABLE facts ADD COLUMN checksum INTEGER;""",
-}
-_FORMAT = max(_TO_FORMAT)
+_SCHEMA = """
+CREATE TABLE events (position INTEGER PRIMARY KEY, events BLOB NOT NULL, checksum INTEGER);
+CREATE TABLE facts (name TEXT PRIMARY KEY, value BLOB NOT NULL, checksum INTEGER);
+"""
 # A commit reaches the operating system, which is enough to outlive the process. `sync` takes it to the disk.
 _WRITING = """
 PRAGMA page_size = 1024;
@@ -61,14 +60,6 @@ class Setup(msgspec.Struct):
         return cls(settings, budget_option, bidder.segment_columns, bidder.campaigns, bidder.capacity)
 
 
-class _FirstFormat(msgspec.Struct):
-    """Format 1 named its one snapshot in the journal."""
-
-    file: str
-    position: int
-    budget_option: Budget | None
-
-
 class Gap(NamedTuple):
     """In place of events that are missing, or fail their checksum."""
 
@@ -84,12 +75,12 @@ class Reader:
     def __init__(self, folder: Path) -> None:
         self.folder, self.path = folder, folder.resolve() / NAME
         self.faults: list[str] = []
-        self.watermark = mark = watermark.read(folder)  # before the journal, which a server writes first
+        self.last_commit = mark = last_commit.read(folder)  # before the journal, which a server writes first
         self.snapshots = snapshots.listed(folder)
         self.secret = mark.secret if mark else None
         self.setup: Setup | None = None
         self.budget_option: Budget | None = None
-        self._first_format_position = -1
+        self.legacy = folders.Legacy()
         self.format = self.start = self.end = 0
         self._database = sqlite3.connect(":memory:")
         if self.path.exists():
@@ -110,8 +101,10 @@ class Reader:
     def _open(self) -> None:
         self._database = database = sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True, isolation_level=None)
         (self.format,) = database.execute("PRAGMA user_version").fetchone()
-        if self.format > _FORMAT:
-            raise InputError(f"{self.path} has format {self.format}, and this crossbandit reads {_FORMAT}: upgrade")
+        if self.format > FORMAT_VERSION:
+            raise InputError(
+                f"{self.path} has format {self.format}, and this crossbandit reads {FORMAT_VERSION}: upgrade"
+            )
         if not self.format:
             return
         facts = {}
@@ -121,11 +114,9 @@ class Reader:
             else:
                 self.faults.append(f"the entry {name!r} of {NAME} fails its checksum")
         self.secret = self.secret or facts.get("secret")
-        if "snapshot" in facts:
-            first = msgspec.json.decode(facts["snapshot"], type=_FirstFormat)
-            self.budget_option, self._first_format_position = first.budget_option, first.position
-            if "setup" not in facts or (self.folder / first.file).exists():
-                self.snapshots.append(Snapshot(first.position, self.folder / first.file))
+        self.legacy = legacy = folders.legacy_of(self.format, facts, self.folder)
+        self.budget_option = legacy.budget_option
+        self.snapshots += map(Snapshot._make, legacy.snapshots)
         if "setup" in facts:
             self.setup = msgspec.json.decode(facts["setup"], type=Setup)
             self.budget_option = self.setup.budget_option
@@ -133,22 +124,15 @@ class Reader:
         (self.end,) = database.execute(f"SELECT coalesce(({last}), 0)").fetchone()
         (self.start,) = database.execute("SELECT coalesce(min(position), ?) FROM events", (self.end,)).fetchone()
 
-    def rules_at(self, position: int) -> dict[str, Any]:
-        """Settings under which events from there on must be played, until a `Started` changes them.
-
-        Format 1 booked every win, whether or not a bill followed, and its accounts must come out as they were.
-        """
-        return {"billing": "optional"} if position <= self._first_format_position else {}
-
     @property
     def _checksum(self) -> str:
-        return "NULL" if self.format == 1 else "checksum"
+        return folders.checksum_column(self.format)
 
     def events(self, start: int) -> Iterator[Event | Gap]:
         """From the position `start` to the end."""
         expected = start
         for position, encoded in self._intact_rows(start):
-            with suppress(msgspec.DecodeError, UnicodeDecodeError):  # rows of format 1 have no checksum
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):  # a row with no checksum may be damaged
                 events = decode(encoded)
                 if position > expected:
                     yield Gap(position - expected)
@@ -188,11 +172,11 @@ class Journal:
         self.database = sqlite3.connect(self.path, isolation_level=None)
         self.database.executescript(_WRITING)
         (found,) = self.database.execute("PRAGMA user_version").fetchone()
-        steps = "".join(step for number, step in _TO_FORMAT.items() if number > found)
-        self.database.executescript(f"BEGIN; {steps} PRAGMA user_version = {_FORMAT};")
+        steps = folders.journal_steps(found) if found else _SCHEMA
+        self.database.executescript(f"BEGIN; {steps} PRAGMA user_version = {FORMAT_VERSION};")
         self._set("secret", secret)
         self.database.execute("COMMIT")
-        self._watermark = open(os.open(folder / watermark.NAME, os.O_RDWR | os.O_CREAT, 0o600), "wb", 0)  # noqa: SIM115
+        self._last_commit = open(os.open(folder / last_commit.NAME, os.O_RDWR | os.O_CREAT, 0o600), "wb", 0)  # noqa: SIM115
 
     def begin(self, setup: Setup, events: list[Event], spend: float) -> None:
         """Record how a server starts, all or nothing."""
@@ -202,7 +186,7 @@ class Journal:
             self._insert(events)
         self._mark(spend)
         self.sync()
-        files.sync(self.path.with_name(watermark.NAME))
+        files.sync(self.path.with_name(last_commit.NAME))
 
     def describe(self, setup: Setup) -> None:
         self._set("setup", msgspec.json.encode(setup))
@@ -221,8 +205,10 @@ class Journal:
         self.end += len(encoded)
 
     def _mark(self, spend: float) -> None:
-        with suppress(OSError):  # the commit stands, and a watermark that lags only detects less
-            watermark.write(self._watermark.fileno(), Watermark(self.secret, self.end, self._flushed, time(), spend))
+        with suppress(OSError):  # the commit stands, and a record that lags only detects less
+            last_commit.write(
+                self._last_commit.fileno(), LastCommit(self.secret, self.end, self._flushed, time(), spend)
+            )
 
     def latest(self, size: int) -> Iterator[Event]:
         """The events of about the last `size` bytes. They are read now, and decoded as they are taken."""
@@ -258,7 +244,7 @@ class Journal:
 
     def close(self) -> None:
         self.database.close()
-        self._watermark.close()
+        self._last_commit.close()
 
 
 def _checksum(position: int, content: bytes) -> int:
@@ -266,5 +252,4 @@ def _checksum(position: int, content: bytes) -> int:
 
 
 def _is_intact(position: int, content: bytes | None, checksum: int | None) -> bool:
-    """What format 1 wrote has no checksum."""
     return content is not None and checksum in (None, _checksum(position, content))

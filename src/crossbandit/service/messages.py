@@ -1,20 +1,25 @@
 """The JSON that callers send and get. The OpenAPI description is made from these."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from types import NoneType
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
 from crossbandit.auctions.features.keys import MOST_FEATURES
-from crossbandit.auctions.live.outcomes import STATUSES
+from crossbandit.auctions.live.notices import MOST_IMPRESSIONS, STATUSES
 from crossbandit.service.events import Features, Segment
 
+REFERENCE = "#/components/schemas/{name}"
 MOST_BYTES = 4 * 2**20
 MOST_MODEL_BYTES = 2**30
 MOST_ROWS = 10_000
+_LONGEST_CAUSE = 1000  # characters, since a cause may quote the request
 
 Money = Annotated[float, Meta(ge=0)]
 Positive = Annotated[float, Meta(gt=0)]
+_Multiplier = Annotated[float, Meta(gt=0, le=MOST_IMPRESSIONS)]
+_Impressions = Annotated[float, Meta(ge=0, le=MOST_IMPRESSIONS)]
 _AuctionId = Annotated[str, Meta(max_length=256)]
 _Time = float | Annotated[datetime, Meta(tz=True)]
 # The bidder checks the values, because its refusal names the feature.
@@ -37,11 +42,12 @@ class Auction(Struct, forbid_unknown_fields=True, gc=False):
     exchange: Annotated[str | None, Meta(description="Who runs the auction and sends its notices.")] = None
     campaign: Annotated[str | None, Meta(description="Whose budget pays. It must have been created.")] = None
     auction: Annotated[
-        Literal["first-price", "second-price", "procurement"] | None,
-        Meta(description="By default the server's. OpenRTB's at=1 is first-price, and at=2 second-price."),
+        Literal["first-price", "second-price", "fixed-price", "procurement"] | None,
+        Meta(description="By default the server's. OpenRTB's at=1, 2 and 3 are the first three."),
     ] = None
     auction_id: Annotated[_AuctionId | None, Meta(description="The caller's own id, which export gives back.")] = None
     baseline: Annotated[Money | None, Meta(description="The caller's own bid, which the holdout uses.")] = None
+    multiplier: Annotated[_Multiplier | None, Meta(description="Out of home, imp.qty.multiplier.")] = None
     urls: Annotated[bool, Meta(description="Whether to return notice URLs.")] = False
 
 
@@ -61,8 +67,9 @@ class Outcome(Struct, forbid_unknown_fields=True, gc=False):
     id: str
     won: Annotated[bool | None, Meta(description="null if the auction said nothing about price.")]
     min_to_win: Annotated[Money | None, Meta(description="For a second-price win, the clearing price.")] = None
-    price: Annotated[Money | None, Meta(description="What a win was billed, as in a billing notice.")] = None
-    multiplier: Annotated[Money | None, Meta(description="Out of home, the impressions billed at `price`.")] = None
+    price: Annotated[Money | None, Meta(description="What this win cost, if that is not the bid.")] = None
+    multiplier: Annotated[_Impressions | None, Meta(description="Out of home, the impressions charged for.")] = None
+    billed: Annotated[bool, Meta(description="Whether this is a billing notice.")] = False
 
 
 class Receipt(Struct, gc=False):
@@ -91,6 +98,7 @@ class Account(Struct):
     pending: int
     spend: float
     reserved: float
+    unconfirmed: float
     overrun: float
     surplus: float
 
@@ -104,8 +112,24 @@ class Loaded(Struct):
 
 
 class Refusal(Struct):
+    """Why a request, or one row of a batch, was not taken."""
+
     error: str
+
+
+def refusal_of(cause: object) -> Refusal:
+    return Refusal(str(cause)[:_LONGEST_CAUSE])
+
+
+def _one_of(*kinds: type) -> dict[str, Any]:
+    schemas = (
+        {"type": "null"} if kind is NoneType else {"$ref": REFERENCE.format(name=kind.__name__)} for kind in kinds
+    )
+    return {"anyOf": list(schemas)}
 
 
 Auctions = Annotated[list[Auction], Meta(max_length=MOST_ROWS)]
 Outcomes = Annotated[list[Outcome], Meta(max_length=MOST_ROWS)]
+# A bad row gets a refusal in its place. msgspec has no union of untagged structs, so the schemas are given.
+Offers = Annotated[list[Any], Meta(extra_json_schema={"items": _one_of(Offer, Refusal, NoneType)})]
+Receipts = Annotated[list[Any], Meta(extra_json_schema={"items": _one_of(Receipt, Refusal)})]

@@ -20,8 +20,8 @@ from crossbandit.service.latency import Histogram
 _SAMPLE_BYTES = 2**21  # of the journal's end: about RECENT bids with a few features, and their outcomes
 _Kind = type[CounterMetricFamily | GaugeMetricFamily]
 _COUNTER, _GAUGE = CounterMetricFamily, GaugeMetricFamily
-# By the name of the metric: its kind, the field of the bidder's stats, and its meaning. A correction can lower spend
-# and the predicted and actual wins, which Prometheus would take for a counter's reset.
+# By the name of the metric: its kind, the field of the bidder's stats, and its meaning. A correction can lower spend,
+# which Prometheus would take for a counter's reset.
 _FIELDS: dict[str, tuple[_Kind, str, str]] = {
     "auctions": (_COUNTER, "auctions", "Auctions priced."),
     "bids": (_COUNTER, "bids", "Bids made."),
@@ -35,6 +35,7 @@ _FIELDS: dict[str, tuple[_Kind, str, str]] = {
     "pending": (_GAUGE, "pending", "Bids waiting for an outcome."),
     "spend": (_GAUGE, "spend", "Money spent."),
     "reserved": (_GAUGE, "reserved", "Money held for pending bids."),
+    "unconfirmed": (_GAUGE, "unconfirmed", "The cost of bids that expired in an outage, which counts against budgets."),
     "overrun": (_GAUGE, "overrun", "Spend that no reservation covered."),
     "surplus": (_GAUGE, "surplus", "Value won, less spend."),
     "budget_left": (_GAUGE, "budget_left", "The budget, less its spend."),
@@ -42,9 +43,24 @@ _FIELDS: dict[str, tuple[_Kind, str, str]] = {
     "predicted_wins": (_GAUGE, "predicted_wins", "The sum of predicted win probabilities, over bids learned from."),
     "actual_wins": (_GAUGE, "actual_wins", "Wins among the same bids."),
 }
-_OF_A_CAMPAIGN = ("bids", "wins", "spend", "reserved", "overrun", "surplus", "budget_left", "pacing_multiplier")
-_OF_AN_EXCHANGE = {name: _FIELDS[name] for name in ("bids", "wins", "spend", "predicted_wins", "actual_wins")} | {
+_OF_A_CAMPAIGN = (
+    "bids",
+    "wins",
+    "spend",
+    "reserved",
+    "unconfirmed",
+    "overrun",
+    "surplus",
+    "budget_left",
+    "pacing_multiplier",
+)
+_OF_AN_EXCHANGE = {
+    name: _FIELDS[name] for name in ("bids", "wins", "spend", "unconfirmed", "predicted_wins", "actual_wins")
+} | {
     "win_delay_seconds": (_GAUGE, "win_delay", "How long its wins take to be reported."),
+    "in_outage": (_GAUGE, "in_outage", "1 while its notices, or its bills, have stopped."),
+    "outages": (_COUNTER, "outages", "The times that they have stopped."),
+    "ignored_minimums": (_COUNTER, "ignored_minimums", "Minimums to win that only repeated the bid, or were absurd."),
     "silent": (_GAUGE, "silent", "1 if it seems not to report losses."),
     "billed_share": (_GAUGE, "billed_share", "The fraction of its wins that are billed."),
 }
@@ -64,6 +80,7 @@ def page(handlers: Handlers) -> Callable[[], bytes]:
         counts = {f"Outcomes with the status {name}": count for name, count in handlers.statuses.items()}
         counts |= {openrtb.ODDITIES[name]: count for name, count in handlers.oddities.items() if count}
         counts |= {f"Requests refused with {code}": count for code, count in sorted(handlers.refusals.items())}
+        counts |= {"Rows of batches refused": handlers.refused_rows} if handlers.refused_rows else {}
         return status_page.render(handlers.bidder, _recent(handlers, latest), counts, handlers.store.fault).encode()
 
     return draw
@@ -111,6 +128,7 @@ def _serving(handlers: Handlers) -> Iterator[Metric]:
     yield _labelled(_COUNTER, "outcomes", "Outcomes and notices taken.", "status", handlers.statuses)
     yield _labelled(_COUNTER, "odd_notices", "Notices not taken as sent.", "cause", handlers.oddities)
     yield _labelled(_COUNTER, "refusals", "Requests refused.", "code", handlers.refusals)
+    yield _COUNTER("crossbandit_refused_rows", "Rows of batches that were refused.", handlers.refused_rows)
     by_route = {(route,): times for route, times in handlers.latencies.items()}
     yield _histograms("request_duration_seconds", "From a request's head to its reply.", ["route"], by_route)
     yield _histograms("loop_lag_seconds", "How long ready work waits to be begun.", [], {(): handlers.loop_lag})

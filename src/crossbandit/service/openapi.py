@@ -8,10 +8,9 @@ from typing import Any, get_args
 
 import msgspec
 
-from crossbandit.service.messages import Account, Outcome, Outcomes, Refusal
+from crossbandit.service.messages import REFERENCE, Account, Outcome, Refusal
 
 JSON, BYTES = "application/json", "application/octet-stream"
-_REFERENCE = "#/components/schemas/{name}"
 _REFUSALS = {
     400: "The input cannot be used, and nothing has changed.",
     401: "The token is missing or wrong.",
@@ -50,7 +49,7 @@ def describe(operations: list[Operation]) -> dict[str, Any]:
     def content(body: Any) -> dict[str, Any]:
         if isinstance(body, str):
             return {"content": {body: {"schema": {"type": "string"} | ({"format": "binary"} if body == BYTES else {})}}}
-        (schema,), components = msgspec.json.schema_components([body], ref_template=_REFERENCE)
+        (schema,), components = msgspec.json.schema_components([body], ref_template=REFERENCE)
         schemas.update(components)
         return {"content": {JSON: {"schema": schema}}}
 
@@ -92,7 +91,7 @@ def _describe(operation: Operation, content: Callable[[Any], dict[str, Any]]) ->
     if operation.needs_token:
         described["security"] = [{"token": []}, {}]  # a server on loopback may have none
     possible = {400: operation.takes or operation.macros, 413: operation.takes, 503: True}
-    possible[404] = operation.macros or operation.takes in (Outcome, Outcomes) or operation.gives is Account
+    possible[404] = operation.macros or operation.takes is Outcome or operation.gives is Account
     for code, meaning in _REFUSALS.items():
         if possible.get(code, operation.needs_token):
             responses[code] = {"description": meaning} | content(Refusal)

@@ -18,21 +18,26 @@ MACROS: dict[Kind, dict[str, str]] = {
 }
 ODDITIES = {
     "audit": "Test renders, which were ignored",
+    "encrypted_price": "Notices with an encrypted price, which were taken without it",
     "garbled": "Notices with text in place of a number",
     "escaped_query": "Notices with &amp; in place of &",
     "unexpanded_price": "Notices whose price macro was not filled in",
     "unexpanded_reason": "Notices whose loss reason macro was not filled in",
     "unexpanded_min_to_win": "Notices whose minimum-to-win macro was not filled in: see --min-to-win-macro",
     "impossible_minimum": "Notices with a minimum to win that contradicts the outcome",
-    "billed_above_bid": "Bills above the bid, which were booked at the bid",
-    "multiplier_above_limit": "Bills with a multiplier above --max-multiplier, which were booked at that",
+    "billed_above_bid": "Notices with a price above the bid, which were booked at the bid",
+    "multiplier_above_limit": "Bills with a multiplier above the request's, which were booked at that",
 }
 # Won; under the auction's floor; under the deal's floor; outbid. No other reason by itself says anything about price.
 _WON_BY_REASON = {0.0: True, 100.0: False, 101.0: False, 102.0: False}
 _LOST_TO_A_DEAL = 103.0  # by price if it comes with a minimum, and otherwise by priority
 _NUMBER = re.compile(r"(\d{1,30}(\.\d{0,40})?|\.\d{1,40})([eE][-+]?\d{1,2})?", re.ASCII)
 _ESCAPED_AMPERSAND = re.compile(r"&(amp(;|%3B))+", re.IGNORECASE)  # from a URL that went through HTML or XML
-_OPTION = re.compile(r"(?:(?P<exchange>.+)=)?(?:\$\{(?P<braced>\w+)\}|(?P<bare>\w+))", re.ASCII)
+_ENCRYPTED = re.compile(r"[\w+/ .~-]{6,}={0,2}", re.ASCII)  # hexadecimal, or Base64 whose + may have become a space
+_OPTION = re.compile(
+    r"(?:(?P<exchange>.*?)(?::(?P<url>nurl|lurl))?=)?(?:\$\{(?P<braced>\w+)\}|(?P<bare>\w+))", re.ASCII
+)
+_URLS: dict[str, Kind] = {"nurl": "win", "lurl": "loss"}
 
 
 class Notice(NamedTuple):
@@ -46,24 +51,25 @@ class Notice(NamedTuple):
 
 
 class Dialects:
-    """How exchanges differ. `options` name the macro for the minimum to win, as MACRO or EXCHANGE=MACRO.
+    """How exchanges differ. `options` name the macro for the minimum to win, as [EXCHANGE][:URL]=MACRO.
 
-    `max_multiplier` is the most impressions that one out-of-home bill may be for.
+    `max_multiplier` is the most impressions that a bill may be for, if its request announced none.
 
     >>> Dialects(["east=MIN_BID_TO_WIN"]).urls("https://bids.example", "1f", "east")[2]
     'https://bids.example/loss?id=1f&reason=${AUCTION_LOSS}&min_to_win=${MIN_BID_TO_WIN}'
     """
 
-    def __init__(self, options: Iterable[str] = (), max_multiplier: float = 1000.0) -> None:
+    def __init__(self, options: Iterable[str] = (), max_multiplier: float = 1.0) -> None:
         self.max_multiplier = positive("--max-multiplier", max_multiplier)
-        minimums: dict[str | None, str] = {None: _MINIMUM}
+        minimums: dict[tuple[str | None, Kind | None], str] = {(None, None): _MINIMUM}
         for option in options:
             if not (parts := _OPTION.fullmatch(option)):
                 raise InputError(
-                    f"--min-to-win-macro is like MIN_BID_TO_WIN or EXCHANGE=MIN_BID_TO_WIN, not {option!r}"
+                    "--min-to-win-macro is like MIN_BID_TO_WIN, EXCHANGE=MIN_BID_TO_WIN or "
+                    f"EXCHANGE:lurl=AUCTION_PRICE, not {option!r}"
                 )
-            minimums[parts["exchange"]] = parts["braced"] or parts["bare"]
-        self._queries = {exchange: _queries(minimum) for exchange, minimum in minimums.items()}
+            minimums[parts["exchange"] or None, _URLS.get(parts["url"])] = parts["braced"] or parts["bare"]
+        self._queries = {exchange: _queries(minimums, exchange) for exchange, _ in minimums}
         # However often it was URL-encoded, a macro still holds its name.
         self._unexpanded = re.compile("|".join(["AUCTION_", *minimums.values()]))
 
@@ -87,7 +93,9 @@ class Dialects:
             elif text.upper() == "AUDIT":
                 oddities.append("audit")
             elif text and not self._unexpanded.search(text):
-                oddities.append("garbled")
+                # Some exchanges put a loss's minimum in the price macro, which they encrypt too.
+                is_encrypted = name in ("price", "min_to_win") and _ENCRYPTED.fullmatch(text)
+                oddities.append("encrypted_price" if is_encrypted else "garbled")
             elif text and name != "multiplier":  # which only out-of-home exchanges know
                 oddities.append(f"unexpanded_{name}")
         reason, minimum = numbers.get("reason"), numbers.get("min_to_win")
@@ -98,8 +106,12 @@ class Dialects:
         return Notice(fields.get("id", ""), won, alone, *amounts, [*dict.fromkeys(oddities)])
 
 
-def _queries(minimum: str) -> dict[Kind, str]:
-    return {
-        kind: "".join(f"&{name}=${{{minimum if macro == _MINIMUM else macro}}}" for name, macro in macros.items())
-        for kind, macros in MACROS.items()
-    }
+def _queries(minimums: dict[tuple[str | None, Kind | None], str], exchange: str | None) -> dict[Kind, str]:
+    queries = {}
+    for kind, macros in MACROS.items():
+        most_specific_first = (exchange, kind), (exchange, None), (None, kind), (None, None)
+        minimum = next(minimums[place] for place in most_specific_first if place in minimums)
+        queries[kind] = "".join(
+            f"&{name}=${{{minimum if macro == _MINIMUM else macro}}}" for name, macro in macros.items()
+        )
+    return queries

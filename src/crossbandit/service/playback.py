@@ -31,9 +31,9 @@ def refusals(event: Event, bidder: Bidder, folder: Path) -> list[str]:
     Where a journal has a gap or has been trimmed, an outcome may be of a bid that is missing.
     """
     try:
+        if isinstance(event, ObservedMany):
+            return ["an outcome is of a bid that is missing"] * int((event.apply(bidder) < 0).sum())
         repeat(event, bidder, folder)
     except (InputError, OSError) as error:
-        if isinstance(event, ObservedMany):
-            return [refusal for row in event.rows() for refusal in refusals(row, bidder, folder)]
         return [str(error)]
     return []

@@ -16,9 +16,10 @@ import filelock
 
 from crossbandit import checkpoint, files
 from crossbandit.auctions.bidder import Bidder
+from crossbandit.auctions.live.settings import CHANGEABLE
 from crossbandit.errors import InputError
 from crossbandit.service import journal as journals
-from crossbandit.service import playback, snapshots, watermark
+from crossbandit.service import last_commit, playback, snapshots
 from crossbandit.service.events import Adopted, Budgeted, Event, Started
 from crossbandit.service.journal import Gap, Journal, Reader
 from crossbandit.service.snapshots import Snapshot
@@ -26,7 +27,6 @@ from crossbandit.service.store import Store
 
 _CPM = 1000.0
 _OF_A_RUN = ("price_per", "expire_after", "silence", "billing", "holdout", "max_pending")  # not taken from a model
-_CHANGEABLE = ("holdout", "expire_after", "silence", "billing", "max_bid")
 _SECRET_BYTES = 32
 _GAPS_NAMED = 5
 _log = logging.getLogger(__name__)
@@ -41,6 +41,7 @@ def opened(
     `settings` are those of `Bidder` that the user gave, and `keep` is how many bytes of events the journal holds. If
     acknowledged work has been lost, this raises InputError and changes nothing, unless `salvage` accepts the loss.
     """
+    folder = folder.resolve()  # snapshots are told apart by their paths
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         try:
@@ -113,7 +114,7 @@ def _recover(reader: Reader, settings: dict[str, Any]) -> tuple[Bidder, Snapshot
     fresh, refused, first_refusal = bidder.id_base, 0, ""
     gaps: list[list[Any]] = []  # the size of each, and the times of the events around it
     last = None
-    bidder.configure(**reader.rules_at(start := origin.position if origin else 0))
+    bidder.configure(**reader.legacy.rules_at(start := origin.position if origin else 0))
     for event in reader.events(start):
         if isinstance(event, Gap):
             gaps.append([event.size, last, None])
@@ -124,7 +125,7 @@ def _recover(reader: Reader, settings: dict[str, Any]) -> tuple[Bidder, Snapshot
         if causes := playback.refusals(event, bidder, reader.folder):
             refused, first_refusal = refused + len(causes), first_refusal or causes[0]
     bidder.id_base = fresh
-    mark = reader.watermark
+    mark = reader.last_commit
     for size, after, before in gaps[:_GAPS_NAMED]:
         span = f"from {_clock(after) if after else 'the start'} to {_clock(before or (mark.time if mark else time()))}"
         losses.append(f"{size:,} bytes of acknowledged bids and outcomes are missing or altered, {span}")
@@ -139,8 +140,8 @@ def _recover(reader: Reader, settings: dict[str, Any]) -> tuple[Bidder, Snapshot
         _log.warning(
             "The machine stopped before the last commits, to %s, reached the disk: %s.", _clock(mark.time), spend
         )
-    elif not mark and reader.format > 1:
-        _log.warning("The file %r is missing or damaged, so the journal's end cannot be checked.", watermark.NAME)
+    elif not mark and reader.format and reader.legacy.has_last_commit:
+        _log.warning("The file %r is missing or damaged, so the journal's end cannot be checked.", last_commit.NAME)
     return bidder, origin, losses
 
 
@@ -151,15 +152,14 @@ def _clock(seconds: float) -> str:
 def _options(bidder: Bidder, settings: dict[str, Any], reader: Reader, is_new: bool) -> list[Event]:
     """The events that bring a bidder into line with the command line."""
     saved = bidder.settings | {"tick": bidder.tick}
-    if not (reader.setup or is_new):  # the first start since format 1
-        settings = {"billing": "learned"} | settings
+    settings = reader.legacy.options(settings)
     changes = {name: value for name, value in settings.items() if name != "budget" and value != saved[name]}
-    for name in changes.keys() - _CHANGEABLE:
+    for name in changes.keys() - CHANGEABLE:
         raise InputError(
             f"{reader.folder} was started with --{name.replace('_', '-')} {saved[name]}, which cannot change: "
             "leave the option out, or use a new state folder"
         )
-    events: list[Event] = [Started(time(), {name: saved[name] for name in _CHANGEABLE} if is_new else changes)]
+    events: list[Event] = [Started(time(), {name: saved[name] for name in CHANGEABLE} if is_new else changes)]
     # The same command must be safe to run again after a crash, even if the budget has since been replaced over HTTP.
     if (budget := settings.get("budget")) and budget != reader.budget_option:
         events.append(Budgeted(time(), budget.amount, budget.seconds, budget.repeat, budget.start))
@@ -173,8 +173,8 @@ def _set_aside(reader: Reader, bidder: Bidder) -> Snapshot:
     snapshot = Snapshot(reader.end + 1, snapshots.new_path(folder, reader.end + 1, snapshots.SNAPSHOT))
     bidder.save(snapshot.path)
     aside = Path(tempfile.mkdtemp(prefix="damaged-", dir=folder))
-    if reader.watermark:
-        shutil.copy(folder / watermark.NAME, aside)
+    if reader.last_commit:
+        shutil.copy(folder / last_commit.NAME, aside)
     for path in old:
         path.rename(aside / path.name)
     _log.warning("The damaged files are now in %s, which export can read.", aside)

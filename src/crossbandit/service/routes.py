@@ -18,9 +18,11 @@ from crossbandit.service.messages import (
     Loaded,
     NewBudget,
     Offer,
+    Offers,
     Outcome,
     Outcomes,
     Receipt,
+    Receipts,
 )
 from crossbandit.service.openapi import BYTES, Operation, describe
 
@@ -59,8 +61,8 @@ def operations(handlers: Handlers) -> list[Operation]:
             for kind, macros in openrtb.MACROS.items()
             for method in ("GET", "POST")
         ),
-        Operation("POST", "/bids", "Price many auctions", handlers.bid_many, Auctions, list[Offer | None]),
-        Operation("POST", "/outcomes", "Report many: all or none", handlers.outcome_many, Outcomes, list[Receipt]),
+        Operation("POST", "/bids", "Price many auctions", handlers.bid_many, Auctions, Offers),
+        Operation("POST", "/outcomes", "Report many outcomes", handlers.outcome_many, Outcomes, Receipts),
         Operation("GET", "/health", "Whether the server is taking work", health, None, Health, public=True),
         Operation("GET", "/metrics", "Prometheus metrics", metrics, None, _PROMETHEUS, slow=True),
         Operation("GET", "/", "The status page", page, None, "text/html", slow=True),

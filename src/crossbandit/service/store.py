@@ -11,7 +11,7 @@ from time import time
 
 from crossbandit import checkpoint, files
 from crossbandit.auctions.bidder import Bidder
-from crossbandit.auctions.live.pacing import Budget
+from crossbandit.auctions.live.campaigns.budget import Budget
 from crossbandit.errors import InputError
 from crossbandit.service import snapshots
 from crossbandit.service.events import Adopted, Event

@@ -144,7 +144,10 @@ def _segment_rows(segments: Any) -> Any:
     from crossbandit.tables.arrays import spell
 
     # A cell is spelled as it would be when `fit` reads the same table.
-    columns = [[plain_value(str(name), cell) for cell in _listed(cells)] for name, cells in _columns_of(segments)]
+    named = _columns_of(segments)
+    if any(_is_single(cells) for _, cells in named):
+        raise InputError(f"segments must be one segment, a list of them or a table of columns, not {segments!r:.80}")
+    columns = [[plain_value(str(name), cell) for cell in _listed(cells)] for name, cells in named]
     if len(set(map(len, columns))) > 1:
         raise InputError("the columns of segments differ in length")
     return [tuple("" if cell != cell else spell(cell) for cell in row) for row in zip(*columns, strict=True)]

@@ -27,7 +27,9 @@ Path = tuple[str, ...]
 Segment = str | Path | None
 Features = Mapping[str, Any] | None
 
-pack = msgspec.msgpack.Encoder(decimal_format="number").encode  # of a pair: (segment, features)
+_encoder = msgspec.msgpack.Encoder(decimal_format="number")
+pack, _pack_into = _encoder.encode, _encoder.encode_into  # of a pair: (segment, features)
+_PACKED_BYTES = 2**22
 UNPACKABLE = (TypeError, ValueError, OverflowError, RecursionError, msgspec.EncodeError)
 NO_FEATURES = pack((None, None))
 
@@ -152,12 +154,31 @@ def keys_of_rows(pairs: Sequence[tuple[Any, Any]]) -> Keys:
 
 
 def _table(pairs: Sequence[tuple[Any, Any]]) -> Keys | None:
-    packed, scratch = b"".join(map(pack, pairs)), np.empty(rules.MOST_KEYS, np.int64)
-    table = np.zeros((min(len(pairs), 1), 0), np.int64)  # the first row is a good guess at the width
-    while (width := _read_rows(packed, scratch, table)) > table.shape[1] or len(table) < len(pairs):
+    """The pairs are packed and checked a little at a time, since many rows may share one huge value."""
+    parts, packed, rows = [], bytearray(), 0
+    for pair in pairs:
+        _pack_into(pair, packed, -1)
+        rows += 1
+        if len(packed) >= _PACKED_BYTES:
+            parts.append(_read_part(bytes(packed), rows))
+            if parts[-1] is None:
+                return None
+            packed, rows = bytearray(), 0
+    last = _read_part(bytes(packed), rows)
+    if last is None or not parts:
+        return last
+    tables = [part for part in (*parts, last) if part is not None]
+    width = max(table.shape[1] for table in tables)
+    return np.concatenate([np.pad(table, ((0, 0), (0, width - table.shape[1]))) for table in tables])
+
+
+def _read_part(packed: bytes, rows: int) -> Keys | None:
+    scratch = np.empty(rules.MOST_KEYS, np.int64)
+    table = np.zeros((min(rows, 1), 0), np.int64)  # the first row is a good guess at the width
+    while (width := _read_rows(packed, scratch, table)) > table.shape[1] or len(table) < rows:
         if width == REFUSED:
             break
-        table = np.zeros((len(pairs), width), np.int64)
+        table = np.zeros((rows, width), np.int64)
     return None if width == REFUSED else table
 
 
@@ -237,4 +258,5 @@ def plain_value(name: str, value: Any) -> str | float | None:
 
 
 def _encodable(text: str) -> str:
-    return str.encode(text, errors="backslashreplace").decode()
+    """Plain ASCII text is not copied, so that rows which share a value go on sharing it."""
+    return text if type(text) is str and text.isascii() else str.encode(text, errors="backslashreplace").decode()

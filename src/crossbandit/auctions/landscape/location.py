@@ -122,8 +122,8 @@ class Location(NamedTuple):
         return 1 / (1 + math.exp(min(-_LOGISTIC * score, 700.0))) if self.logistic else _normal_cdf(score)
 
     @_jit.outline
-    def update(self, terms: Terms, count: int, interval: Interval, weight: float) -> None:
-        """Learn from the request that was last predicted. A `weight` of −1 takes an outcome back."""
+    def update(self, terms: Terms, count: int, interval: Interval) -> None:
+        """Learn from the request that was last predicted."""
         x, theta, estimate, used = self.regressors, self.coefficients, self.estimate[0], self.filter[0].regressors
         has_low, has_high = interval.above > -UNBOUNDED, interval.at_most < UNBOUNDED
         low = self.axis.log(interval.above if has_low else interval.at_most)
@@ -142,16 +142,15 @@ class Location(NamedTuple):
             side = 1.0 if has_high else -1.0
             gradient, curvature = self.tail(min(max(side * score, -_FARTHEST), _FARTHEST))
             gradient *= side
-        slope, bend = weight * gradient / spread, max(weight, 0.0) * curvature / spread**2
+        slope, bend = gradient / spread, curvature / spread**2
         least = max(_LEAST_PRECISION, theta[PRICE] / 2)
         self.step(slope, bend)
-        if (weight > 0 and exactness > 0) or theta[PRICE] < least:
-            self.sharpen(max(weight, 0.0) * exactness, least)
+        if exactness > 0 or theta[PRICE] < least:
+            self.sharpen(exactness, least)
         self.update_effects(terms, count, slope, bend)
-        self.follow_drift(weight * gradient)
-        if weight > 0:
-            self.fade(exactness)
-            self.enrol(terms, count)
+        self.follow_drift(gradient)
+        self.fade(exactness)
+        self.enrol(terms, count)
 
     def tail(self, score: float) -> tuple[float, float]:
         """The first derivative, and minus the second, of the logarithm of the link."""

@@ -69,13 +69,13 @@ class PriceModel(NamedTuple):
         )
 
     @_jit.outline
-    def update(self, request: Request, interval: Interval, weight: float, bid: int, emphasis: float) -> None:
-        """Learn that the price was in `interval`. A `weight` of −1 takes that back, by a step the other way.
+    def update(self, request: Request, interval: Interval, bid: int, emphasis: float) -> None:
+        """Learn that the price was in `interval`.
 
         `emphasis`, from 0 to 1, is the weight to give to which side of `bid` it was. It must not depend on the outcome.
         """
         says_nothing = interval.above <= -UNBOUNDED and interval.at_most >= UNBOUNDED
-        if says_nothing or (weight < 0 and not self.has_levels()):
+        if says_nothing:
             return
         self.predict(request)
         last, schedule = self.last[0], self.schedule[0]
@@ -86,12 +86,11 @@ class PriceModel(NamedTuple):
         self.cells.differentiate(interval, self.weights.gradient)
         if emphasis > 0:
             self.cells.emphasise(bid, interval.at_most <= bid, emphasis, self.weights.gradient)
-        if weight > 0:
-            self.terms.admit(last.terms)
-            reach = math.inf if math.isnan(last.log_value) else self.axis.sign * last.log_value
-            self.cells.levels.tally(self.cells.posterior, interval, reach)
-        self.location.update(self.terms, last.terms, interval, weight)
-        self.weights.step(self.terms, last.terms, weight, self.stake())
+        self.terms.admit(last.terms)
+        reach = math.inf if math.isnan(last.log_value) else self.axis.sign * last.log_value
+        self.cells.levels.tally(self.cells.posterior, interval, reach)
+        self.location.update(self.terms, last.terms, interval)
+        self.weights.step(self.terms, last.terms, self.stake())
 
         outcomes = self.terms.counters[0].outcomes
         wait = min(_FIRST_REVIEW + outcomes // 8, _LONGEST_WAIT)

@@ -96,36 +96,34 @@ class Weights(NamedTuple):
                     lanes.store(sums, at, lanes.load(sums, at) + gain * lanes.load(rows, row + at))
 
     @_jit.outline
-    def step(self, terms: Terms, count: int, weight: float, stake: float) -> None:
-        """Move the active rows and their gains along `gradient`. A `weight` of −1 takes an outcome back.
+    def step(self, terms: Terms, count: int, stake: float) -> None:
+        """Move the active rows and their gains along `gradient`.
 
         Gains are shared by cheap requests and dear ones, so each counts for them by its `stake`.
         """
-        tuning, rows, gains, moves, fresh = self.tuning, self.rows, self.gains, self.moves, max(weight, 0.0)
-        kept = 1 - fresh / tuning.memory
+        tuning, rows, gains, moves = self.tuning, self.rows, self.gains, self.moves
+        kept = 1 - 1 / tuning.memory
         for index in range(count):
             term, start = terms.active[index], index * lanes.WIDTH
-            row = terms.values[term.value].row or (self.claim(terms, term) if weight > 0 else 0)
+            row = terms.values[term.value].row or self.claim(terms, term)
             lanes.store(moves, start, lanes.full(0.0))
             if not row:
                 continue
-            self.updates[row] += weight > 0
+            self.updates[row] += 1
             for part in range(len(PARTS) - 1):
-                product, rate, floor = lanes.full(0.0), weight * tuning.rates[part], tuning.floors[part]
+                product, rate, floor = lanes.full(0.0), tuning.rates[part], tuning.floors[part]
                 rate *= tuning.constant_boost if index == 0 and PARTS[part] < FIRST_MARKUP else 1.0
                 for at in range(PARTS[part], PARTS[part + 1], lanes.WIDTH):
                     gradient, weights = lanes.load(self.gradient, at), lanes.load(rows, row * ROW + at)
-                    squares = kept * lanes.load(rows, row * ROW + WIDTH + at) + (fresh * gradient * gradient + _TINY)
+                    squares = kept * lanes.load(rows, row * ROW + WIDTH + at) + (gradient * gradient + _TINY)
                     product += weights * gradient
                     lanes.store(rows, row * ROW + WIDTH + at, squares)
                     lanes.store(rows, row * ROW + at, weights + rate * gradient * lanes.rough_rsqrt(squares + floor))
                 moves[start + part] = lanes.total(product)
         for index in range(count):
             at, move = terms.active[index].field * GAINS, stake * lanes.load(moves, index * lanes.WIDTH)
-            squares = (1 - fresh / tuning.gain_memory) * lanes.load(gains, at + lanes.WIDTH) + fresh * move * move
-            moved = lanes.load(gains, at) + weight * tuning.gain_rate * move * lanes.rough_rsqrt(
-                squares + tuning.gain_floor
-            )
+            squares = (1 - 1 / tuning.gain_memory) * lanes.load(gains, at + lanes.WIDTH) + move * move
+            moved = lanes.load(gains, at) + tuning.gain_rate * move * lanes.rough_rsqrt(squares + tuning.gain_floor)
             lanes.store(gains, at + lanes.WIDTH, squares + _TINY)
             lanes.store(
                 gains,

@@ -1,4 +1,4 @@
-"""The ways into an engine from Python: one event, or arrays of them. Each is compiled when it is first used."""
+"""The ways into an engine: one event, or arrays of them. Each is compiled when it is first used."""
 
 import math
 from collections.abc import Callable
@@ -11,11 +11,37 @@ from crossbandit.auctions.arrays import Floats, Mask, Whole
 from crossbandit.auctions.features.keys import MOST_KEYS, REFUSED, Keys, Request, count_keys
 from crossbandit.auctions.features.requests import read
 from crossbandit.auctions.formats import PROCUREMENT
-from crossbandit.auctions.live.engine import BAD_MONEY, BUSY, Engine
+from crossbandit.auctions.live import bidding, expiry, notices
+from crossbandit.auctions.live.bidding import Auction
+from crossbandit.auctions.live.engine import Engine
+from crossbandit.auctions.live.ids import NO_ID
 from crossbandit.auctions.live.model import Outcome
-from crossbandit.auctions.live.routes import CEILING, route_of
+from crossbandit.auctions.live.notices import BAD_MONEY, Notice
+from crossbandit.auctions.live.routes import CEILING, Route, route_of
 
-_FLOATS, _WHOLE, _MASK, _KEYS = np.zeros(0), np.zeros(0, np.int64), np.zeros(0, np.bool_), np.zeros((0, 0), np.int64)
+BUSY = -8  # the call must be made again, under the lock
+NO_BID = len(notices.STATUSES)  # the status of a row that had no bid
+UNTRUSTED = 8  # added to a kind of notice
+TAKEN, REFUSED_ROW, OUT_OF_ORDER = range(3)  # what becomes of a batch of notices
+NO_FLOATS, NO_WHOLE = np.zeros(0), np.zeros(0, np.int64)  # in place of an optional column
+_FLOATS, _WHOLE, _MASK, _KEYS = NO_FLOATS, NO_WHOLE, np.zeros(0, np.bool_), np.zeros((0, 0), np.int64)
+
+
+@_jit.inline
+def bid_once(engine: Engine, value: float, limit: float, keys: Keys, exchange: int, now: float) -> tuple[int, float]:
+    """A whole call for one auction, for compiled loops."""
+    expiry.begin_call(engine, now, 0.0, 1, True)
+    route = Route(exchange, 0, engine.auction.code)
+    return bidding.bid(engine, Auction(value, limit, route, 1.0, math.nan, math.nan), keys)
+
+
+@_jit.inline
+def observe_once(engine: Engine, bid_id: int, result: int, minimum: float, now: float) -> None:
+    """A whole call for one sound outcome, for compiled loops."""
+    expiry.begin_call(engine, now, 0.0, 1, False)
+    serial, campaign = notices.find(engine, bid_id)
+    notices.take(engine, serial, campaign, math.nan, Notice(result, minimum, math.nan, math.nan, True))
+    notices.follow(engine, serial)
 
 
 def _bid(
@@ -24,6 +50,7 @@ def _bid(
     limit: float,
     packed: bytes,
     route: int,
+    multiplier: float,
     baseline: float,
     sent: float,
     now: float,
@@ -31,31 +58,45 @@ def _bid(
 ) -> tuple[int, float]:
     if engine.admitted[0] != engine.generation or engine.pending.needs_room(MOST_KEYS):
         return BUSY, math.nan
-    wrong_limit = limit != 0 and (engine.auction.code == PROCUREMENT) != (route & CEILING != 0)
+    has_wrong_limit = limit != 0 and (engine.auction.code == PROCUREMENT) != (route & CEILING != 0)
     count, _ = read(packed, 0, engine.keys)
-    if count == REFUSED or wrong_limit or not (engine.tick.holds(value) and engine.tick.holds(limit)):
+    if count == REFUSED or has_wrong_limit or not (engine.tick.holds(value) and engine.tick.holds(limit)):
         return BAD_MONEY, math.nan
-    engine.advance(now, system, 1, True)
-    return engine.offer(value, limit, engine.keys[:count], route_of(route), baseline, sent)
+    expiry.begin_call(engine, now, system, 1, True)
+    return bidding.bid(engine, Auction(value, limit, route_of(route), multiplier, baseline, sent), engine.keys[:count])
+
+
+@_jit.inline
+def _notice_of(kind: int, minimum: float, price: float, multiplier: float) -> Notice:
+    return Notice(kind % UNTRUSTED, minimum, price, multiplier, kind < UNTRUSTED)
 
 
 def _notice(
     engine: Engine,
     bid: tuple[int, float],
     kind: int,
-    money: float,
+    minimum: float,
+    price: float,
     multiplier: float,
     now: float,
     system: float,
 ) -> int:
     if engine.admitted[0] != engine.generation:
         return BUSY
-    bid_id, price = bid
-    refusal = engine.refusal(bid_id, kind, money)
+    serial, campaign = notices.find(engine, bid[0])
+    notice = _notice_of(kind, minimum, price, multiplier)
+    refusal = notices.refusal(engine, serial, notice)
     if refusal:
         return refusal
-    engine.advance(now, system, 1, False)
-    return engine.notice(bid_id, kind, money, price, multiplier)
+    expiry.begin_call(engine, now, system, 1, False)
+    status = notices.take(engine, serial, campaign, bid[1], notice)
+    notices.follow(engine, serial)
+    return status
+
+
+@_jit.inline
+def _cell(column: Floats, row: int, default: float) -> float:
+    return column[row] if len(column) else default
 
 
 def _bid_many(
@@ -64,6 +105,7 @@ def _bid_many(
     limits: Floats,
     keys: Keys,
     routes: Whole,
+    multipliers: Floats,
     baselines: Floats,
     sent: Floats,
     now: float,
@@ -71,32 +113,74 @@ def _bid_many(
     ids: Whole,
     prices: Floats,
 ) -> None:
-    engine.advance(now, system, len(values), True)
+    expiry.begin_call(engine, now, system, len(values), True)
     for row in range(len(values)):
-        own, route = keys[row, : count_keys(keys[row])], route_of(routes[row])
-        ids[row], prices[row] = engine.offer(values[row], limits[row], own, route, baselines[row], sent[row])
+        options = _cell(multipliers, row, 1.0), _cell(baselines, row, math.nan), _cell(sent, row, math.nan)
+        auction = Auction(values[row], limits[row], route_of(routes[row]), *options)
+        ids[row], prices[row] = bidding.bid(engine, auction, keys[row, : count_keys(keys[row])])
 
 
-def _observe_many(
+@_jit.inline
+def _row(kinds: Whole, minimums: Floats, prices: Floats, multipliers: Floats, row: int) -> Notice:
+    amounts = _cell(minimums, row, math.nan), _cell(prices, row, math.nan), _cell(multipliers, row, math.nan)
+    return _notice_of(kinds[row], *amounts)
+
+
+def _notice_many(
     engine: Engine,
     ids: Whole,
-    results: Whole,
+    bid_prices: Floats,
+    kinds: Whole,
     minimums: Floats,
     prices: Floats,
+    multipliers: Floats,
+    order: Whole,
+    all_or_none: bool,
     now: float,
     system: float,
     statuses: Whole,
 ) -> int:
-    """Returns -1, or else the first row that is refused, in which case nothing has been taken."""
+    """Take the rows in the order of bidding, which must be given unless they are in it.
+
+    If it returns OUT_OF_ORDER, nothing has been taken, and `statuses` has the key to sort each row by.
+    """
+    last, is_in_order = -1, True
     for row in range(len(ids)):
-        statuses[row] = engine.refusal(ids[row], results[row], minimums[row]) if ids[row] else -1
-        if ids[row] and statuses[row]:
-            return row
-    engine.advance(now, system, len(ids), False)
-    for row in range(len(ids)):
-        if ids[row]:
-            statuses[row] = engine.notice(ids[row], results[row], minimums[row], prices[row], 1.0)
-    return -1
+        serial, _ = notices.find(engine, ids[row])
+        statuses[row] = notices.refusal(engine, serial, _row(kinds, minimums, prices, multipliers, row))
+        if ids[row] == NO_ID:
+            statuses[row] = NO_BID
+        elif statuses[row] and all_or_none:
+            statuses[row + 1 :] = 0
+            return REFUSED_ROW
+        elif not statuses[row]:
+            is_in_order &= serial > last
+            last = serial
+    if not (is_in_order or len(order)):
+        for row in range(len(ids)):
+            statuses[row] = 8 * notices.find(engine, ids[row])[0] + 2 * notices.rank(kinds[row] % UNTRUSTED)
+            statuses[row] += kinds[row] % UNTRUSTED == notices.BILLED
+        return OUT_OF_ORDER
+
+    expiry.begin_call(engine, now, system, len(ids), False)
+    last = -1
+    for place in range(len(ids)):
+        row = order[place] if len(order) else place
+        if not statuses[row]:
+            serial, campaign = notices.find(engine, ids[row])
+            if serial != last:
+                notices.follow(engine, last)
+            last = serial
+            notice = _row(kinds, minimums, prices, multipliers, row)
+            statuses[row] = notices.take(engine, serial, campaign, bid_prices[row], notice)
+    notices.follow(engine, last)
+    return TAKEN
+
+
+def order_of(keys: Whole, amounts: list[Floats]) -> Whole:
+    """The rows by their keys. Only where one bid has two notices of a kind do their amounts have to decide."""
+    order = np.argsort(keys)
+    return np.lexsort([*amounts, keys]) if (np.diff(keys[order]) == 0).any() else order
 
 
 @_jit.inline
@@ -119,8 +203,7 @@ def _learn(
     for row in range(len(values)):
         request = _request(engine, values[row], limits[row], keys[row], exchanges[row])
         outcome = Outcome(int(bids[row] + 0.5), won[row], minimums[row], True)
-        step = engine.model.tie_step_after(request, exchanges[row], outcome)
-        engine.model.update(request, outcome, step, engine.note, False)
+        engine.model.learn(request, exchanges[row], outcome, engine.note)
 
 
 def _suggest(
@@ -160,20 +243,21 @@ class Calls:
 
     @_jit.cached_property
     def bid(self) -> Callable[..., tuple[int, float]]:
-        return _jit.bind(_bid, self.engine, 0.0, 0.0, b"", 0, 0.0, 0.0, 0.0, 0.0)
+        return _jit.bind(_bid, self.engine, 0.0, 0.0, b"", 0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
     @_jit.cached_property
     def notice(self) -> Callable[..., int]:
-        return _jit.bind(_notice, self.engine, (0, 0.0), 0, 0.0, 0.0, 0.0, 0.0)
+        return _jit.bind(_notice, self.engine, (0, 0.0), 0, 0.0, 0.0, 0.0, 0.0, 0.0)
 
     @_jit.cached_property
     def bid_many(self) -> Callable[..., Any]:
-        examples = _FLOATS, _FLOATS, _KEYS, _WHOLE, _FLOATS, _FLOATS, 0.0, 0.0, _WHOLE, _FLOATS
+        examples = _FLOATS, _FLOATS, _KEYS, _WHOLE, _FLOATS, _FLOATS, _FLOATS, 0.0, 0.0, _WHOLE, _FLOATS
         return _jit.bind(_bid_many, self.engine, *examples, nogil=True)
 
     @_jit.cached_property
-    def observe_many(self) -> Callable[..., int]:
-        return _jit.bind(_observe_many, self.engine, _WHOLE, _WHOLE, _FLOATS, _FLOATS, 0.0, 0.0, _WHOLE, nogil=True)
+    def notice_many(self) -> Callable[..., int]:
+        examples = _WHOLE, _FLOATS, _WHOLE, _FLOATS, _FLOATS, _FLOATS, _WHOLE, False, 0.0, 0.0, _WHOLE
+        return _jit.bind(_notice_many, self.engine, *examples, nogil=True)
 
     @_jit.cached_property
     def learn(self) -> Callable[..., Any]:

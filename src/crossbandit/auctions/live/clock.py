@@ -1,15 +1,14 @@
-"""A clock that never runs backward, built from the times that callers give.
+"""A steady clock, built from the times that callers give.
 
 One wrong time must not expire every bid or end a budget. So a time far from the last one is only noted, and the clock
-follows it once a later call agrees.
+follows it once a later call agrees. If times then return to where they were, that jump is undone.
 """
 
 import math
-from typing import Any, NamedTuple
-
-from numpy.typing import NDArray
+from typing import NamedTuple
 
 from crossbandit import _jit
+from crossbandit._jit.records import Record, Table, table
 
 LATEST_TIME = 1e11  # the year 5138 in Unix seconds, but 1973 in milliseconds
 _LEAST_LEAP = 60.0  # seconds; shorter steps are the usual disorder between threads and hosts
@@ -20,9 +19,23 @@ _GAP_MEMORY = 64  # calls
 _YEAR = 365 * 86_400.0
 
 
+class Readings(Record):
+    time: float
+    skew: float  # `time`, less the caller's
+    offset: float  # the last `now`, less the system's time then
+    gap: float  # the usual time between calls
+    believed: int  # the distinct times taken
+    doubted: float  # a time that is far off, or NaN
+    repeats: int  # the calls that have agreed with it
+    # The last jump: the caller's time and the skew before it, and `time` after it.
+    left_at: float
+    left_skew: float
+    arrived_at: float
+
+
 @_jit.state
 class Clock(NamedTuple):
-    readings: NDArray[Any]  # one record: see `clock`
+    readings: Table[Readings]
 
     def time(self) -> float:
         return float(self.readings[0].time)
@@ -54,14 +67,16 @@ class Clock(NamedTuple):
             state.repeats += 1
             if time == state.doubted and state.repeats < 2:
                 return False  # a bid and its outcome may share one wrong time
-            time += self.jump(state.doubted)
+            time += self.jump(state.doubted, leap)
         if abs(time - state.time) > leap:
             if given:
-                state.doubted, state.repeats = time, 0
+                state.doubted = time
+                state.repeats = 0
                 return confirmed
-            time += self.jump(time)
+            time += self.jump(time, leap)
         if given:
-            state.doubted, state.offset = math.nan, now - system
+            state.doubted = math.nan
+            state.offset = now - system
         state.believed += time > state.time or not state.believed
         self.step_to(time)
         return confirmed
@@ -71,21 +86,29 @@ class Clock(NamedTuple):
         state.gap += (max(time - state.time, 0.0) - state.gap) / _GAP_MEMORY
         state.time = max(state.time, time)
 
-    def jump(self, time: float) -> float:
-        """Follow a real jump. Returns the change in the skew."""
+    def jump(self, time: float, leap: float) -> float:
+        """Follow a jump that is longer than `leap`. Returns the change in the skew."""
         state = self.readings[0]
-        if time < state.time or (state.believed == 1 and time > state.time + _YEAR):
-            # The clock was set back, or the very first time was the wrong one. Either way, no time has passed.
-            state.skew += state.time - time
-            return float(state.time - time)
-        state.time = time
-        state.gap += _FIRST_GAP  # calls may have become sparse; if not, this soon fades
-        return 0.0
+        skew = state.skew
+        calendar = self.calendar()
+        returns = -leap <= time - skew - state.left_at <= state.time - state.arrived_at + leap
+        first_was_wrong = state.believed == 1 and time > state.time + _YEAR
+        if returns:
+            state.skew = state.left_skew
+            state.time = max(time - skew, state.left_at) + state.skew
+        elif time < state.time or first_was_wrong:
+            state.skew += state.time - time  # no time has passed
+        else:
+            state.time = time
+            state.gap += _FIRST_GAP  # calls may have become sparse; if not, this soon fades
+        state.left_at = calendar
+        state.left_skew = skew
+        state.arrived_at = state.time
+        return float(state.skew - skew)
 
 
 def clock() -> Clock:
-    # `believed` counts the distinct times taken, and `repeats` the calls that agree with the `doubted` one. `gap` is
-    # the usual time between calls, and `offset` is the last `now` less the system's time then.
-    readings = _jit.record(whole="believed repeats", real="time skew doubted gap offset")
-    readings["doubted"], readings["gap"] = math.nan, _FIRST_GAP
+    readings = table(Readings)
+    readings["doubted"] = readings["left_at"] = math.nan
+    readings["gap"] = _FIRST_GAP
     return Clock(readings)

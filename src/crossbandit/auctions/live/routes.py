@@ -45,6 +45,8 @@ class Routes:
         # Buyers' formats share one landscape, so a request may have either.
         names = [auction] if auction == "procurement" or only_first_price else ["first-price", "second-price"]
         self.auctions: dict[str | None, int] = {name: formats.NAMES.index(name) << _AUCTION_SHIFT for name in names}
+        if auction != "procurement":
+            self.auctions[formats.DEAL] = formats.FIXED_PRICE << _AUCTION_SHIFT
         self.usual = self.auctions[None] = self.auctions[auction]
 
     def adding_campaign(self, name: str) -> Callable[[], None]:

@@ -8,14 +8,14 @@ import numpy as np
 
 from crossbandit.auctions.arrays import Floats, Mask, Whole
 from crossbandit.auctions.features.keys import Keys
-from crossbandit.auctions.live.accounts import CURRENT
+from crossbandit.auctions.live.campaigns.accounts import CURRENT
+from crossbandit.auctions.live.campaigns.budget import Budget
 from crossbandit.auctions.live.engine import Engine
-from crossbandit.auctions.live.exchanges import WINS
 from crossbandit.auctions.live.holdout import BASELINE, OURS, gain
 from crossbandit.auctions.live.holdout import Gain as Gain
-from crossbandit.auctions.live.pacing import Budget
 from crossbandit.auctions.live.pending import LOST, WON
-from crossbandit.auctions.live.records import read_ring
+from crossbandit.auctions.live.rings import read_ring
+from crossbandit.auctions.live.watermarks import BILLS, PASSED, WINS
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Stats:
     under_tick: int  # auctions whose value was less than one tick
     spend: float
     reserved: float
+    unconfirmed: float  # the cost of bids that expired in an outage, which may or may not have been charged
     budget: Budget | None
     budget_left: float | None  # the amount, less the spend of the current period
     overrun: float  # spend that no reservation covered
@@ -55,6 +56,10 @@ class ExchangeStats:
     predicted_wins: float
     actual_wins: int
     ties_lose: bool
+    in_outage: bool  # whether its notices, or its bills, had stopped by its last auction
+    outages: int
+    unconfirmed: float
+    ignored_minimums: int  # minimums to win that only repeated the bid, or were absurd
     silent: bool  # whether it leaves losses unreported
     bills: bool  # whether a win counts only once it is billed
     billed_share: float  # of recent wins
@@ -93,15 +98,13 @@ class HeldBids:
 def account_stats(engine: Engine, first: int, budgets: list[Budget | None]) -> list[Stats]:
     """For the accounts from number `first` on, which have these budgets."""
     accounts, rows, census = engine.accounts, slice(first, first + len(budgets)), engine.model.policy.census()
-    ties_lose = bool(engine.model.exchanges.tie_step(int(engine.model.exchanges.habits["outcomes"].argmax())))
+    ties_lose = bool(engine.model.tie_step(int(engine.model.ties["outcomes"].argmax())))
     periods, totals = accounts.periods[rows], accounts.totals[rows]
-    ratios = [
-        accounts.cost_ratio(first + row) if any_ else 0.0 for row, any_ in enumerate(periods["likely"].sum(axis=1))
-    ]
-    counts = ("auctions", "bids", "wins", "pending", "expired", "pushed_out", "under_tick")
+    counts = ("auctions", "bids", "wins", "actual_wins", "expired", "pushed_out", "under_tick")
     columns: dict[str, Any] = {name: totals[name] for name in (*counts, "spend", "overrun", "predicted_wins")}
-    columns["actual_wins"] = totals["actual_wins"].astype(np.int64)
-    columns["reserved"] = periods["reserved"].sum(axis=1) + ratios * periods["likely"].sum(axis=1)
+    columns["pending"] = periods["pending"].sum(axis=1)
+    columns["reserved"] = (periods["in_full"] + periods["likely"]).sum(axis=1)
+    columns["unconfirmed"] = periods["unconfirmed"].sum(axis=1)
     columns["multiplier"] = np.where(periods["amount"][:, CURRENT], engine.pacer.plans["multiplier"][rows], 1.0)
     columns["surplus"] = accounts.sides["surplus"][rows].sum(axis=1)
     cells = zip(*(column.tolist() for column in columns.values()), strict=True)
@@ -117,25 +120,37 @@ def account_stats(engine: Engine, first: int, budgets: list[Budget | None]) -> l
             ties_lose=ties_lose,
         )
         for row, budget, spend, sides in zip(
-            cells, budgets, periods["spend"][:, CURRENT].tolist(), accounts.sides[rows].tolist(), strict=True
+            cells,
+            budgets,
+            periods["spend"][:, CURRENT].tolist(),
+            np.asarray(accounts.sides[rows]).tolist(),
+            strict=True,
         )
     ]
 
 
 def exchange_stats(engine: Engine, number: int) -> ExchangeStats:
-    exchanges = engine.model.exchanges
-    habits = exchanges.habits[number]
+    exchange = engine.exchanges[number]
+    streams = engine.watermarks.streams
+    bills = bool(engine.needs_bills(number))
+    billed_share = 1 - streams[number, BILLS].missing_share
+    if not bills:
+        billed_share = min(exchange.recent_bills / (exchange.recent_wins or 1.0), 1.0)
     return ExchangeStats(
-        bids=int(habits.bids),
-        wins=int(habits.wins),
-        spend=float(habits.spend),
-        predicted_wins=float(habits.predicted_wins),
-        actual_wins=int(habits.actual_wins),
-        ties_lose=bool(exchanges.tie_step(number)),
-        silent=bool(exchanges.silent(number)),
-        bills=engine.outcomes.needs_bills(number),
-        billed_share=exchanges.billed_share(number),
-        win_delay=float(exchanges.notices[number, WINS].seconds),
+        bids=int(exchange.bids),
+        wins=int(exchange.wins),
+        spend=float(exchange.spend),
+        predicted_wins=float(exchange.predicted_wins),
+        actual_wins=int(exchange.actual_wins),
+        ties_lose=bool(engine.model.tie_step(number)),
+        in_outage=bool(exchange.in_outage),
+        outages=int(exchange.outages),
+        unconfirmed=round(float(exchange.unconfirmed), 9) + 0.0,
+        ignored_minimums=int(engine.model.echoes["ignored"][number].sum()),
+        silent=bool(engine.watermarks.is_silent(number, WINS)),
+        bills=bills,
+        billed_share=float(billed_share),
+        win_delay=float(streams[number, WINS].delay),
     )
 
 
@@ -143,9 +158,12 @@ def held_bids(engine: Engine, first: int, last: int) -> HeldBids:
     bids, money = read_ring(engine.pending.bids, first, last), engine.tick.money
     whole = {name: bids[name].astype(np.int64) for name in ("side", "auction", "exchange", "campaign", "key_count")}
     counts, first_key = whole.pop("key_count"), int(bids["first_key"][0]) if len(bids) else 0
-    booked = ~np.isnan(bids["charge"])
-    lost = ~booked & ((bids["learned"] == LOST) | (bids["heard"] == LOST))
-    won = booked | ((bids["heard"] == WON) & (bids["learned"] == WON))
+    booked = bids["is_booked"]
+    never_billed = (bids["heard"] == WON) & (bids["is_withdrawn"] | (bids["bill_evidence"] == PASSED))
+    presumed = (bids["learned"] == LOST) & (bids["heard"] != WON)
+    lost = ~booked & ((bids["heard"] == LOST) | presumed | (never_billed & (bids["learned"] != WON)))
+    won = booked | (~lost & (bids["learned"] == WON))
+    paid = np.where(np.isnan(bids["reported_price"]), money(bids["price"]), bids["reported_price"])
     return HeldBids(
         id=engine.ids.ids_of(np.arange(first, last), whole["campaign"]),
         time=bids["time"] - engine.clock.readings[0].skew,
@@ -154,9 +172,9 @@ def held_bids(engine: Engine, first: int, last: int) -> HeldBids:
         price=money(bids["price"]),
         won=np.where(won, 1.0, np.where(lost, 0.0, math.nan)),
         min_to_win=np.where(won | (lost & (bids["heard"] == LOST)), money(bids["minimum"]), math.nan),
-        paid=bids["charge"],
-        multiplier=bids["multiplier"],
-        billed=bids["billed"],
+        paid=np.where(booked, paid, math.nan),
+        multiplier=bids["impressions"],
+        billed=bids["is_billed"],
         _key_counts=counts,
         _keys=read_ring(engine.pending.keys, first_key, first_key + int(counts.sum())),
         **whole,

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from crossbandit.auctions.bidder import Bidder
 from crossbandit.auctions.formats import NAMES, Format
-from crossbandit.auctions.live import rows as engine
+from crossbandit.auctions.offline import rows as engine
 from crossbandit.auctions.offline import soundness
 from crossbandit.auctions.offline.logs import OwnLog
 from crossbandit.auctions.offline.outcomes import Outcomes, Sample

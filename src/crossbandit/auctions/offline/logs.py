@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from crossbandit.auctions.arrays import Mask
-from crossbandit.auctions.formats import NAMES, Format, format_of
+from crossbandit.auctions.formats import DEAL, NAMES, Format, format_of
 from crossbandit.auctions.logs import Requests, check_zero, listed, money_in, optional_column
 from crossbandit.auctions.offline.notices import Logged, Matches, Notices
 from crossbandit.auctions.offline.outcomes import FEW_TICKS, Counts, Outcomes, signed_limits, within_limits
@@ -23,12 +23,17 @@ def format_columns(table: Table, auction: Format) -> list[Column]:
     """The column `auction`, if a buyer's table has one that gives each row's format, as the service's export does."""
     column = Column("auction", "text")
     first = next(table.batches([column]), None) if table.has(column.name) and auction.sign() > 0 else None
-    return [column] if first and set(first.text(column.name).names) & set(NAMES[:2]) else []
+    return [column] if first and set(first.text(column.name).names) & {*NAMES[:2], DEAL} else []
 
 
 def other_format(batch: Batch, auction: Format) -> Mask:
     codes, names = batch.text("auction")
     return np.array([name in NAMES and format_of(name) != auction for name in names])[codes]
+
+
+def deals(batch: Batch) -> Mask:
+    codes, names = batch.text("auction")
+    return np.array([name == DEAL for name in names])[codes]
 
 
 class OwnLog:
@@ -120,6 +125,7 @@ class OwnLog:
                     minimums=money_in(batch, self._minimum, self.tick) if self._minimum else nothing,
                     propensities=propensities,
                     other_format=other_format(batch, self.auction) if self._formats else None,
+                    is_deal=deals(batch) if self._formats else None,
                 ),
             )
             first += len(batch)
@@ -152,7 +158,8 @@ class OwnLog:
         money = (logged.values, logged.floors, logged.bids, logged.minimums)
         (values, floors, bids, minimums), sign = map(self.tick.all_ticks, money), self.auction.sign()
         entered, zeros = sign * bids >= signed_limits(floors, self.auction), minimums == 0
-        won, lost, unknown = logged.results == 1, entered & (logged.results == 0), entered & (logged.results < 0)
+        results = logged.results if logged.is_deal is None else np.where(logged.is_deal, -1, logged.results)
+        won, lost, unknown = results == 1, entered & (results == 0), entered & (results < 0)
         minimums = within_limits(minimums, floors, self.auction)
         minimums[unknown | zeros if self.zero == "unknown" else unknown] = np.nan
         impossible = (won & ~entered) | ((won | lost) & self.auction.contradicts(bids, won, minimums))

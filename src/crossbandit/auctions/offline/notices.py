@@ -4,16 +4,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from crossbandit.auctions.arrays import Floats, Mask
-from crossbandit.auctions.live.exchanges import LATE_SHARE, is_silent
+from crossbandit.auctions.arrays import Floats, Mask, Whole
 from crossbandit.auctions.logs import Requests, money_in, optional_column
-from crossbandit.auctions.offline.outcomes import Sample
+from crossbandit.auctions.offline.gaps import Gaps, gaps_of
 from crossbandit.auctions.ordering import Database, Rows, database, stored
 from crossbandit.checks import positive
 from crossbandit.errors import InputError
@@ -21,7 +19,6 @@ from crossbandit.tables import Column, Table
 from crossbandit.tables.arrays import from_numpy
 
 _WON, _LOST, _UNHEARD = 1, 0, -1
-_WINS_TIMED = 100_000  # enough to place a high quantile of their delays, for each of several exchanges
 _UNTIMED_WAIT = 0.05  # of the log's length: how late wins are taken to come, if the notices have no times
 _CLOCK_SKEW = 5.0  # seconds by which a notice may seem to come before its bid
 
@@ -55,18 +52,20 @@ class Logged(Rows):
     minimums: Floats
     propensities: Floats | None
     other_format: Mask | None
+    is_deal: Mask | None = None  # at a fixed price, whose outcome says nothing of rivals
     heard: Floats | None = None  # when a notice came
 
 
 @dataclass
 class Matches:
-    """What became of the bids and their notices. Each bid is under one of the five names that follow `bids`."""
+    """What became of the bids and their notices. Each bid is under one of the six names that follow `bids`."""
 
     bids: int = 0
     wins: int = 0
     losses: int = 0
     silent_losses: int = 0
     unknown: int = 0
+    in_outages: int = 0
     too_recent: int = 0
     repeated_bids: int = 0
     repeated_notices: int = 0
@@ -95,6 +94,8 @@ class Notices:
         self._silence, self._expire_after = silence, positive("expire_after", expire_after)
         self.matches, self._last_notice = Matches(), -np.inf
         self._joined: Iterable[Logged] = []
+        self._gaps: dict[int, Gaps] = {}
+        self._last_settled = np.inf  # where lateness cannot be measured, later bids may still get notices
 
     def join(self, bids: Iterator[tuple[pa.Array, Logged]]) -> None:
         """Give each bid, which comes with its id, the last word of its notices, and put the bids in order."""
@@ -116,23 +117,37 @@ class Notices:
             )
 
     def settled(self) -> Iterator[Logged]:
-        """The bids with their results, less those so recent that their notices may still be on the way."""
+        """The bids with their results, up to where the live bidder's cursor would stand when the log ends."""
         kinds: Counter[str] = Counter()
+        counted: Counter[int] = Counter()
+        waiting: set[int] = set()  # the exchanges whose cursors have stopped
         for rows in self._joined:
-            unheard, ages = (rows.results == _UNHEARD) & ~np.isnan(rows.bids), self._end - self._clock(rows)
-            exchanges = np.searchsorted(self._exchanges, 0 if rows.exchanges is None else rows.exchanges)
-            silent, recent = self._silent[exchanges], ages < self._waits[exchanges]
-            # Where losses are silent, recent wins must go too, or the log would end with nothing but wins.
-            dropped = recent & (unheard | silent)
-            lost = (
-                unheard & (silent | (ages >= self._expire_after * (rows.times is not None))) & (self._silence == "loss")
-            )
-            counted = {"wins": rows.results == _WON, "losses": rows.results == _LOST, "silent_losses": lost}
-            for name, mask in (counted | {"unknown": (rows.results == _UNHEARD) & ~lost}).items():
-                kinds[name] += int(np.count_nonzero(mask & ~dropped))
-            kinds.update(bids=len(rows), too_recent=int(dropped.sum()))
-            rows = replace(rows, results=np.where(lost, np.int8(_LOST), rows.results))
-            yield rows[~dropped] if dropped.any() else rows
+            is_unheard = (rows.results == _UNHEARD) & ~np.isnan(rows.bids)
+            in_outage, too_recent = np.zeros((2, len(rows)), np.bool_)
+            for exchange, places, positions in _bids_by_exchange(rows, counted):
+                gaps = self._gaps[exchange]
+                is_passed = (positions < gaps.watermark) & (self._clock(rows)[places] <= self._last_settled)
+                if rows.times is not None:  # time counts only while the silence is plausible
+                    has_expired = rows.times[places] + self._expire_after <= self._end
+                    is_passed |= has_expired & (gaps.is_last_plausible | (positions < gaps.wins.max(initial=0)))
+                stops = is_unheard[places] & ~is_passed
+                too_recent[places] = np.logical_or.accumulate(stops) | (exchange in waiting)
+                waiting |= {exchange} if stops.any() else set()
+                in_outage[places] = gaps.in_outage(positions)
+            in_outage &= rows.results != _WON
+            is_lost = is_unheard & ~in_outage & (self._silence == "loss")
+            results = np.where(in_outage, np.int8(_UNHEARD), np.where(is_lost, np.int8(_LOST), rows.results))
+            masks = {
+                "wins": results == _WON,
+                "losses": (results == _LOST) & ~is_lost,
+                "silent_losses": is_lost,
+                "unknown": (results == _UNHEARD) & ~in_outage,
+                "in_outages": in_outage,
+            }
+            kinds.update({name: int(np.count_nonzero(mask & ~too_recent)) for name, mask in masks.items()})
+            kinds.update(bids=len(rows), too_recent=int(too_recent.sum()))
+            rows = replace(rows, results=results)
+            yield rows[~too_recent] if too_recent.any() else rows
         self.matches = replace(self.matches, **kinds)
 
     def _notice_rows(self) -> Iterator[dict[str, pa.Array]]:
@@ -167,29 +182,35 @@ class Notices:
                 )
 
     def _survey(self) -> int:
-        """Find whether each exchange is silent about losses, and how late its wins come. Returns the bids matched."""
-        tallies: defaultdict[int, Any] = defaultdict(lambda: np.zeros(3, np.int64))
-        wins, start, last_heard = Sample[Logged](_WINS_TIMED), np.inf, -np.inf
+        """Find each exchange's gaps and watermark, and when the log ends. Returns the bids matched."""
+        counted: Counter[int] = Counter()
+        losses: Counter[int] = Counter()
+        wins: defaultdict[int, list[tuple[Whole, Floats, Whole]]] = defaultdict(list)
+        matched, start, last_heard, delays = 0, np.inf, -np.inf, []
         for rows in self._joined:
-            for exchange, mask in _by_exchange(rows):
-                tallies[exchange] += np.bincount(rows.results[mask & ~np.isnan(rows.bids)] + 1, minlength=3)
-            wins.add(replace(rows, keys=rows.keys[:, :0])[rows.results == _WON])
+            assert rows.heard is not None
             clock = self._clock(rows)
-            start, last_heard = min(start, clock[0]), clock[rows.results != _UNHEARD].max(initial=last_heard)
+            for exchange, places, positions in _bids_by_exchange(rows, counted):
+                is_won = rows.results[places] == _WON
+                losses_so_far = losses[exchange] + np.cumsum(rows.results[places] == _LOST)
+                wins[exchange].append((positions[is_won], rows.heard[places[is_won]], losses_so_far[is_won]))
+                losses[exchange] = int(losses_so_far[-1])
+            is_heard = rows.results != _UNHEARD
+            matched += int(np.count_nonzero(is_heard & ~np.isnan(rows.bids)))
+            start = min(start, clock[0])
+            last_heard = clock[is_heard].max(initial=last_heard)
+            if (is_timed := (rows.results == _WON) & ~np.isnan(rows.heard)).any():
+                delays.append(np.median((rows.heard - clock)[is_timed]))
 
-        timed, self._exchanges = wins.rows(), np.array(sorted(tallies))
-        delays = np.zeros(0) if timed.heard is None else timed.heard - self._clock(timed)
-        known = ~np.isnan(delays)
-        if known.any() and not -_CLOCK_SKEW <= np.median(delays[known]) <= self._expire_after:
-            known[:] = False  # the notices are on another clock, as in another time zone
-        self._end = self._last_notice if known.any() else last_heard
-        waits = dict.fromkeys(self._exchanges.tolist(), _UNTIMED_WAIT * (last_heard - start))
-        for exchange, mask in _by_exchange(timed):
-            if (mask & known).any():
-                waits[exchange] = float(np.quantile(delays[mask & known], 1 - LATE_SHARE))
-        self._waits = np.minimum(list(waits.values()), np.inf if timed.times is None else self._expire_after)
-        self._silent = np.array([is_silent(*tallies[exchange][:2]) for exchange in self._exchanges.tolist()], bool)
-        return int(sum(tally[1:].sum() for tally in tallies.values()))
+        for exchange, parts in wins.items():
+            positions, heard, losses_so_far = map(np.concatenate, zip(*parts, strict=True))
+            self._gaps[exchange] = gaps_of(positions, heard if delays else None, losses_so_far, counted[exchange])
+        # The notices may be on another clock, as in another time zone, which keeps only their order.
+        shares_clock = delays and -_CLOCK_SKEW <= np.median(delays) <= self._expire_after
+        self._end = self._last_notice if shares_clock else last_heard
+        if not delays:
+            self._last_settled = last_heard - _UNTIMED_WAIT * (last_heard - start)
+        return matched
 
     @staticmethod
     def _clock(rows: Logged) -> Floats:
@@ -197,8 +218,11 @@ class Notices:
         return np.asarray(rows.positions if rows.times is None else rows.times, np.float64)
 
 
-def _by_exchange(rows: Rows) -> Iterator[tuple[int, Mask]]:
-    if rows.exchanges is None:
-        yield 0, np.ones(len(rows), bool)
-    else:
-        yield from ((exchange, rows.exchanges == exchange) for exchange in rows.exchange_names)
+def _bids_by_exchange(rows: Logged, counted: Counter[int]) -> Iterator[tuple[int, Whole, Whole]]:
+    """Each exchange with the places of its bids in `rows`, and their positions after those already `counted`."""
+    has_bid = ~np.isnan(rows.bids)
+    for exchange in [0] if rows.exchanges is None else rows.exchange_names:
+        places = np.flatnonzero(has_bid if rows.exchanges is None else has_bid & (rows.exchanges == exchange))
+        if len(places):
+            counted[exchange] += len(places)
+            yield exchange, places, np.arange(counted[exchange] - len(places), counted[exchange])

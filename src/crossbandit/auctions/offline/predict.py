@@ -11,7 +11,7 @@ from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.bidder import Bidder
 from crossbandit.auctions.formats import NAMES, format_of
 from crossbandit.auctions.logs import Requests, optional_column
-from crossbandit.auctions.offline.logs import format_columns, other_format
+from crossbandit.auctions.offline.logs import deals, format_columns, other_format
 from crossbandit.auctions.offline.outcomes import Outcomes
 from crossbandit.auctions.offline.suggesting import Frozen
 from crossbandit.errors import InputError
@@ -115,6 +115,11 @@ class _Pricing:
             )
             bids = [model.suggest(rows, first if self._explore else None)[0] for model in models]
             chosen = np.where(other_format(batch, self._auction), bids[1], bids[0]) if formats else bids[0]
-            # A ceiling under one tick has been rounded to 0, which would mean none.
-            yield batch, np.where((fields["floors"] > 0) & (limits == 0), np.nan, tick.money(chosen))
+            if formats:
+                price = np.maximum(limits, 1)
+                chosen = np.where(deals(batch), np.where(price < rows.values, price, np.nan), chosen)
+            if sign < 0 and self._requests.limit:  # to the model, a ceiling of 0 ticks is none
+                has_ceiling = ~np.isnan(batch.money(self._requests.limit))
+                chosen = np.where(has_ceiling & (limits == 0), np.nan, chosen)
+            yield batch, tick.money(chosen)
             first += len(batch)

@@ -8,7 +8,7 @@ import numpy as np
 
 from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.bidder import Bidder
-from crossbandit.auctions.live import rows as engine
+from crossbandit.auctions.offline import rows as engine
 from crossbandit.auctions.offline.outcomes import Outcomes
 
 

@@ -123,13 +123,12 @@ class Auto(NamedTuple):
         return tallies[LOG_LEVEL + lowest - 1] if lowest else -math.inf, tallies[LOG_LEVEL + highest]
 
     @_jit.outline
-    def update(self, request: Request, observation: Observation, note: Floats, undo: bool) -> None:
+    def update(self, request: Request, observation: Observation, note: Floats) -> None:
         axis = self.model.axis
         interval = axis.interval(observation, request.limit)
         bid, emphasis = axis.sign * observation.bid, max(2 * self.explorer.history[0].censored - 1, 0.0) ** 2
-        self.model.update(request, interval, -1.0 if undo else 1.0, bid, emphasis)
-        if not undo:
-            self.explorer.record(interval, bid, observation.logged)
+        self.model.update(request, interval, bid, emphasis)
+        self.explorer.record(interval, bid, observation.logged)
 
     @_jit.outline
     def win_probability(self, request: Request, bid: int) -> float:

@@ -50,8 +50,8 @@ class Policy(Protocol):
     def price(self, request: Request, choice: Choice, note: Floats) -> tuple[int, float]:
         """The bid to make or NO_BID, and its win probability or NaN. With a `draw` of NaN, this changes nothing."""
 
-    def update(self, request: Request, observation: Observation, note: Floats, undo: bool) -> None:
-        """Learn an outcome or, with `undo`, take back one that was learned before."""
+    def update(self, request: Request, observation: Observation, note: Floats) -> None:
+        """Learn an outcome."""
 
     def win_probability(self, request: Request, bid: int) -> float:
         """NaN if the policy has no model of winning. Asking changes nothing."""

@@ -43,18 +43,17 @@ class Constant(NamedTuple):
         return price, math.nan
 
     @_jit.outline
-    def update(self, request: Request, observation: Observation, note: Floats, undo: bool) -> None:
+    def update(self, request: Request, observation: Observation, note: Floats) -> None:
         shading, value, sign = self.shading[0], max(request.value, 1.0), self.auction.sign()
         if not self.learns:
             return
-        if not undo:
-            shading.mean_value += (value - shading.mean_value) / min(self.curve.clocks[0] + 1, _MEMORY)
+        shading.mean_value += (value - shading.mean_value) / min(self.curve.clocks[0] + 1, _MEMORY)
         row, fraction = WINS if observation.won else LOSSES, note[0] or (max(observation.bid, 0.5) / value) ** sign
         if observation.at_most - observation.above == 1:
             row, fraction = EXACT, (max(observation.at_most, 0.5) / value) ** sign
         level = max(math.ceil(min(fraction, 2.0) * STEPS - 1e-9) - 1, 0)
         weight = value / max(shading.mean_value, 1.0)
-        self.curve.add(0, row, min(level, STEPS - (row != EXACT)), -weight if undo else weight)
+        self.curve.add(0, row, min(level, STEPS - (row != EXACT)), weight)
         self.choose()
 
     def choose(self) -> None:

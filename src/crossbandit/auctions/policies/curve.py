@@ -127,9 +127,9 @@ class Curves(NamedTuple):
     scratch: Floats
 
     def add(self, band: int, row: int, level: int, weight: float) -> None:
-        self.counts[band, row, level] = max(self.counts[band, row, level] + weight, 0.0)
-        self.clocks[0] += weight > 0
-        self.fitted[band, _NOW] += weight > 0
+        self.counts[band, row, level] += weight
+        self.clocks[0] += 1
+        self.fitted[band, _NOW] += 1
         if (self.fitted[band, _NOW] - self.fitted[band, _THEN]) ** 2 >= min(self.fitted[band, _THEN], _LONGEST_WAIT**2):
             self.refit(band)
 

@@ -21,7 +21,7 @@ from crossbandit.checkpoint import Arrays
 from crossbandit.errors import InputError
 from crossbandit.graphs import FeedbackGraph
 from crossbandit.learners import tickets
-from crossbandit.learners.epoch import FREQUENCY_ROUND, EpochState, epoch_state
+from crossbandit.learners.epoch import EpochState, epoch_state
 
 GRAPHS = {
     "full": FeedbackGraph.complete,
@@ -52,19 +52,14 @@ class EpochBids(NamedTuple):
         return int(self.levels[self.learner.choose(self.context, self.available, note)]), math.nan
 
     @_jit.outline
-    def update(self, request: Request, observation: Observation, note: Floats, undo: bool) -> None:
-        clock, graph = self.learner.clock[0], self.learner.graph
-        if undo and clock.holding and self.learner.held_ticket[tickets.ROUND] == note[tickets.ROUND]:
-            clock.holding = False  # it was still waiting for the end of its pair
-            return
-        if undo and note[FREQUENCY_ROUND]:
-            return
-        sign = -1.0 if undo else 1.0
+    def update(self, request: Request, observation: Observation, note: Floats) -> None:
+        graph = self.learner.graph
         revealed = graph.targets[graph.span(int(note[tickets.ARM]))]
         for row in range(len(revealed)):
             level = self.levels[np.uint64(revealed[row])]
             wins = level >= observation.at_most
-            self.losses[row, 0], self.losses[row, 1] = wins * level * (sign / self.largest), sign * (1 - wins)
+            self.losses[row, 0] = wins * level * (1 / self.largest)
+            self.losses[row, 1] = 1 - wins
         self.learner.learn(note, self.losses)
 
     def win_probability(self, request: Request, bid: int) -> float:

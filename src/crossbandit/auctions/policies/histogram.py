@@ -51,11 +51,11 @@ class Histogram(NamedTuple):
         return best, self.win_probability(request, best)
 
     @_jit.outline
-    def update(self, request: Request, observation: Observation, note: Floats, undo: bool) -> None:
+    def update(self, request: Request, observation: Observation, note: Floats) -> None:
         exact = observation.at_most - observation.above == 1
         band, level = self.place(request, observation.at_most if exact else observation.bid)
         row = EXACT if exact else WINS if observation.won else LOSSES
-        self.curves.add(band, row, min(level, _LEVELS - (not exact)), -1.0 if undo else 1.0)
+        self.curves.add(band, row, min(level, _LEVELS - (not exact)), 1.0)
 
     @_jit.outline
     def win_probability(self, request: Request, bid: int) -> float:

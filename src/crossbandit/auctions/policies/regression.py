@@ -69,15 +69,14 @@ class Regression(NamedTuple):
         return axis.sign * bid, self.location.cdf(axis.log(bid))
 
     @_jit.outline
-    def update(self, request: Request, observation: Observation, note: Floats, undo: bool) -> None:
+    def update(self, request: Request, observation: Observation, note: Floats) -> None:
         axis, count = self.location.axis, self.predict(request)
         interval, bid = axis.interval(observation, request.limit), axis.sign * observation.bid
         if self.location.logistic:
             interval = Interval(-UNBOUNDED, bid) if observation.won else Interval(bid, UNBOUNDED)
-        if not undo:
-            self.terms.admit(count)
-            self.explorer.record(interval, bid, observation.logged)
-        self.location.update(self.terms, count, interval, -1.0 if undo else 1.0)
+        self.terms.admit(count)
+        self.explorer.record(interval, bid, observation.logged)
+        self.location.update(self.terms, count, interval)
 
     @_jit.outline
     def win_probability(self, request: Request, bid: int) -> float:

@@ -12,6 +12,7 @@ from crossbandit.auctions.arrays import Floats, Mask, Whole
 from crossbandit.auctions.bidder import Bidder
 from crossbandit.auctions.features.keys import Keys, count_keys
 from crossbandit.auctions.formats import SECOND_PRICE
+from crossbandit.auctions.live import calls
 from crossbandit.auctions.live.engine import Engine
 from crossbandit.auctions.live.ids import NO_ID
 from crossbandit.auctions.live.pending import LOST, WON
@@ -46,7 +47,7 @@ def _play(
     slot = first % len(notices)
     for row in range(len(values)):
         features = keys[row, : count_keys(keys[row])]
-        bid_id, bids[row] = engine.bid(values[row], limits[row], features, exchanges[row], times[row])
+        bid_id, bids[row] = calls.bid_once(engine, values[row], limits[row], features, exchanges[row], times[row])
         won = engine.auction.wins(bids[row], engine.tick.money(needed[row]))
         sent = notices[slot]
         sent.id, sent.result = bid_id if won or exchange.sends_losses else NO_ID, WON if won else LOST
@@ -54,7 +55,7 @@ def _play(
         slot = slot + 1 if slot + 1 < len(notices) else 0
         due = notices[slot]
         if due.id != NO_ID:
-            engine.observe(due.id, due.result, due.minimum, times[row])
+            calls.observe_once(engine, due.id, due.result, due.minimum, times[row])
 
 
 def replay_bidder(rules: Rules, tick: float, seconds_an_auction: float | None = None, **settings: Any) -> Bidder:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from crossbandit import _jit
 from crossbandit.auctions.arrays import Floats, Whole
+from crossbandit.auctions.bidder import Bidder
 from crossbandit.auctions.features.keys import Keys, Request, count_keys
 from crossbandit.auctions.features.requests import keys_of_rows
 from crossbandit.auctions.formats import UNBOUNDED, Observation
@@ -35,8 +36,9 @@ _VALUE_SPREAD = 0.7  # in ln(value), for the models that kept only a typical val
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
-def from_format_1(fresh: Policy, settings: dict[str, Any], arrays: Arrays) -> Policy:
-    """`fresh`, once it has learned what a bidder of format 1 knew. The rest is that whole checkpoint."""
+def from_format_1(settings: dict[str, Any], arrays: Arrays) -> Policy:
+    """A policy that has learned what a bidder of format 1 knew, from that whole checkpoint."""
+    fresh = Bidder(**settings["bidder"] | {"max_pending": 1}).engine.model.policy
     old = _under("teacher.strategy.", arrays)
     if isinstance(fresh, EpochBids):
         renamed = {"loss_sums": "sums.totals", "loss_offsets": "sums.offsets", "observation_rates": "rates"}
@@ -67,7 +69,7 @@ def _learn(policy: Policy, values: Floats, keys: Keys, table: Whole, note: Float
     for row in range(len(values)):
         floor, above, at_most, bid = table[row, 0], table[row, 1], table[row, 2], table[row, 3]
         request = Request(values[row], floor, keys[row, : count_keys(keys[row])])
-        policy.update(request, Observation(above, at_most, bid, at_most <= bid, False), note, False)
+        policy.update(request, Observation(above, at_most, bid, at_most <= bid, False), note)
 
 
 def _under(prefix: str, arrays: Arrays) -> Arrays:

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from crossbandit.auctions.arrays import Floats, Mask, Whole
+from crossbandit.auctions.bidder import Bidder
 from crossbandit.auctions.features.keys import MOST_KEYS, Keys
-from crossbandit.auctions.live.core import BidderCore
 
 
 def learn(
-    bidder: BidderCore,
+    bidder: Bidder,
     values: Floats,
     limits: Floats,
     keys: Keys,
@@ -29,14 +29,14 @@ def learn(
         bidder.calls.learn(*requests, *outcomes)
 
 
-def learn_traffic(bidder: BidderCore, times: Floats) -> None:
+def learn_traffic(bidder: Bidder, times: Floats) -> None:
     """Learn the daily cycle of traffic from one batch of a log's times, in Unix seconds."""
     with bidder.lock:
         bidder.engine.traffic.fit(times)
 
 
 def suggest(
-    bidder: BidderCore,
+    bidder: Bidder,
     values: Floats,
     limits: Floats,
     keys: Keys,
@@ -54,7 +54,7 @@ def suggest(
 
 
 def win_probabilities(
-    bidder: BidderCore, values: Floats, limits: Floats, keys: Keys, bids: Floats, exchanges: Whole | None = None
+    bidder: Bidder, values: Floats, limits: Floats, keys: Keys, bids: Floats, exchanges: Whole | None = None
 ) -> Floats:
     """The probability that each bid wins. It is 0 for a bid of NaN, and NaN from a policy with no landscape."""
     requests, probabilities = _requests(bidder, values, limits, keys, exchanges), np.empty(len(values))
@@ -65,7 +65,7 @@ def win_probabilities(
     return np.where(np.isnan(bids), 0.0, probabilities)
 
 
-def _requests(bidder: BidderCore, values: Floats, limits: Floats, keys: Keys, exchanges: Whole | None) -> list[Any]:
+def _requests(bidder: Bidder, values: Floats, limits: Floats, keys: Keys, exchanges: Whole | None) -> list[Any]:
     rows, sign = len(values), bidder.engine.auction.sign()
     whole = sign * np.ceil(sign * limits)
     whole[(whole == 0) & (limits > 0)] = -1  # as in `Format.limit`

@@ -10,12 +10,12 @@ import zlib
 from pathlib import Path
 from typing import NamedTuple
 
-NAME = "watermark"
+NAME = "watermark"  # of the file; it has nothing to do with the watermarks of notices
 _FIELDS = struct.Struct(">32sqqdd")
 _CHECKSUM_BYTES = 4
 
 
-class Watermark(NamedTuple):
+class LastCommit(NamedTuple):
     secret: bytes  # a second copy of the key that signs ids, so that they outlive a ruined journal
     acknowledged: int  # the journal's end after the last commit
     flushed: int  # its end at the last flush to the disk
@@ -23,17 +23,17 @@ class Watermark(NamedTuple):
     spend: float  # the bidder's, by then
 
 
-def read(folder: Path) -> Watermark | None:
+def read(folder: Path) -> LastCommit | None:
     """None if the file is missing or damaged."""
     try:
         content = (folder / NAME).read_bytes()
     except FileNotFoundError:
         return None
     fields = content[: _FIELDS.size]
-    return Watermark(*_FIELDS.unpack(fields)) if len(fields) == _FIELDS.size and content == _sealed(fields) else None
+    return LastCommit(*_FIELDS.unpack(fields)) if len(fields) == _FIELDS.size and content == _sealed(fields) else None
 
 
-def write(descriptor: int, mark: Watermark) -> None:
+def write(descriptor: int, mark: LastCommit) -> None:
     """In one system call, which a kill cannot cut short."""
     os.pwrite(descriptor, _sealed(_FIELDS.pack(*mark)), 0)
 

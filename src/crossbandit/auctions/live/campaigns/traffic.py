@@ -10,8 +10,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from crossbandit import _jit
+from crossbandit._jit.records import Record, Table, extended, table
 from crossbandit.auctions.arrays import Floats
-from crossbandit.auctions.live.records import Records, extended, records
 
 DAY = 86_400.0
 _SLOTS = 48
@@ -21,11 +21,35 @@ _PRIOR_AUCTIONS = 5.0  # added to an average slot's count, so that a thin day ch
 _SHORTEST_LOG = 0.8 * DAY  # a shorter log shows a trend, but not a cycle
 
 
+class Progress(Record):
+    days: int  # that have been learned
+    counting: bool
+    day_began: float
+    slot: int  # the one being counted
+    slot_ends: float
+    auctions: int  # in it so far
+
+
+class Slot(Record):
+    """Half an hour of the day."""
+
+    days: int
+    weight: float  # its traffic, over the mean
+    before: float  # the weighted seconds of the day before it
+    auctions: float  # in the day being counted
+    was_empty: bool
+
+
+class LogSpan(Record):
+    began: float
+    ended: float
+
+
 @_jit.state
 class Traffic(NamedTuple):
-    progress: Records  # a row for each account: see `traffic`
-    slots: Records  # for each account and half hour of the day
-    log: Records  # one record: the span of the log that was fitted
+    progress: Table[Progress]  # for each account
+    slots: Table[Slot]  # for each account and half hour
+    log: Table[LogSpan]  # of the log that was fitted
     logged: Floats  # its auctions in each half hour
 
     def between(self, account: int, start: float, end: float) -> float:
@@ -114,12 +138,9 @@ def _seconds_in_slots(time: float) -> Floats:
 
 
 def traffic() -> Traffic:
-    progress = records(1, whole="days slot auctions", real="slot_ends day_began", flags="counting")
-    # `weight` is a slot's traffic over the mean, `before` the weighted seconds of the day before it, and `auctions` its
-    # count in the day being counted.
-    slots = records((1, _SLOTS), whole="days", real="weight before auctions", flags="was_empty")
-    log = records(1, real="began ended")
-    log["began"], log["ended"] = math.inf, -math.inf
-    made = Traffic(progress, slots, log, np.zeros(_SLOTS))
+    log = table(LogSpan)
+    log["began"] = math.inf
+    log["ended"] = -math.inf
+    made = Traffic(table(Progress), table(Slot, (1, _SLOTS)), log, np.zeros(_SLOTS))
     made.use(np.ones(_SLOTS), 0)
     return made

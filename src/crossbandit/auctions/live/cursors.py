@@ -1,0 +1,254 @@
+"""Each bid is learned once, in the order of bidding, behind a watermark that only notices move.
+
+Each exchange has a cursor for its wins and another for its bills. A cursor goes over a bid that has its notice, and
+over one that the watermark has passed, which it gives that evidence. The cursor of wins learns as it goes. Nothing is
+taken back: a notice that comes behind it is booked, and not learned.
+"""
+
+import math
+
+from crossbandit import _jit
+from crossbandit.auctions.features.keys import Request
+from crossbandit.auctions.formats import FIXED_PRICE
+from crossbandit.auctions.live import settlement
+from crossbandit.auctions.live.campaigns.accounts import EXCHANGE_GROUPS, Silence, accounts_of
+from crossbandit.auctions.live.engine import Engine
+from crossbandit.auctions.live.model import Outcome
+from crossbandit.auctions.live.pending import LOST, NO_SERIAL, NOTHING, VOID, WON, HeldBid
+from crossbandit.auctions.live.watermarks import (
+    BILLS,
+    CAMPAIGN_OUTAGE,
+    DEARER,
+    LATE_SHARE,
+    LEVELS,
+    MOST_DUE,
+    OUTAGE,
+    PASSED,
+    UNDECIDED,
+    WINS,
+    verdict_after,
+)
+
+MOST_STEPS = 1024  # that one notice or one call pays for: about two milliseconds of learning
+
+
+@_jit.outline
+def advance(engine: Engine, exchange: int, steps: int, forgotten: int) -> None:
+    """Move an exchange's cursors by up to `steps`. They must go over the bid with the serial `forgotten`, or -1."""
+    for kind in range(BILLS, WINS - 1, -1):  # what is learned of a win may depend on its bill
+        stream = engine.watermarks.streams[exchange, kind]
+        is_in_use = kind == WINS or engine.needs_bills(exchange)
+        for _ in range(steps):
+            serial = stream.cursor
+            is_forced = serial == forgotten
+            if serial == NO_SERIAL or not (is_in_use or is_forced):
+                break
+            if kind == WINS and not _go_over_outcome(engine, serial, is_forced):
+                break
+            if kind == BILLS and is_in_use and not _go_over_bill(engine, serial, is_forced):
+                break
+            stream.cursor = engine.pending.after(serial)
+            stream.position += 1
+        if is_in_use and stream.position < stream.newest:
+            _raise_levels(engine, exchange, kind, steps)
+
+
+@_jit.inline
+def _go_over_bill(engine: Engine, serial: int, is_forced: bool) -> bool:
+    """Returns whether the cursor may move on."""
+    bid = engine.pending.bid(serial)
+    if bid.is_billed:
+        engine.watermarks.end_gap(bid.exchange, BILLS, bid.position)
+    elif bid.heard == NOTHING or settlement.awaits_bill(bid):
+        verdict = _verdict(engine, serial, BILLS, is_forced)
+        if verdict == UNDECIDED:
+            return False
+        bid.bill_evidence = OUTAGE if verdict == OUTAGE else PASSED
+        settlement.settle(engine, serial)
+    if bid.heard == WON and bid.bill_evidence != OUTAGE:
+        engine.watermarks.count_missing(bid.exchange, BILLS, not bid.is_billed)
+    return True
+
+
+@_jit.inline
+def _go_over_outcome(engine: Engine, serial: int, is_forced: bool) -> bool:
+    """Returns whether the cursor may move on."""
+    bid = engine.pending.bid(serial)
+    exchange = engine.exchanges[bid.exchange]
+    if bid.heard == NOTHING:
+        verdict = _verdict(engine, serial, WINS, is_forced)
+        if verdict == UNDECIDED:
+            return False
+        result = _take_silence(engine, serial, verdict)
+    elif _may_change(engine, bid) and not (is_forced or engine.pending.has_expired(serial)):
+        return False
+    elif bid.heard == WON:
+        engine.watermarks.end_gap(bid.exchange, WINS, bid.position)
+        exchange.skip_until = 0
+        _end_campaign_silence(engine, bid)
+        is_never_billed = not bid.is_billed and bid.bill_evidence == PASSED and engine.is_mediated(bid.exchange)
+        result = LOST if is_never_billed or (bid.is_withdrawn and not bid.is_billed) else WON
+    else:
+        engine.watermarks.count_missing(bid.exchange, WINS, False)
+        result = NOTHING if bid.heard == VOID or bid.position < exchange.skip_until else LOST
+    if result != NOTHING and bid.learned == NOTHING and bid.auction != FIXED_PRICE:
+        _learn(engine, serial, result)
+    return True
+
+
+@_jit.inline
+def _may_change(engine: Engine, bid: HeldBid) -> bool:
+    """Whether this exchange often has more to say of a bid that it has reported, and may not have said it yet."""
+    if settlement.awaits_bill(bid) and bid.bill_evidence < PASSED and engine.is_mediated(bid.exchange):
+        return True
+    amends = engine.exchanges[bid.exchange].amended_share > LATE_SHARE
+    return amends and bid.position >= engine.watermarks.watermark(bid.exchange, WINS)
+
+
+@_jit.inline
+def _take_silence(engine: Engine, serial: int, verdict: int) -> int:
+    """Give a bid with no notice its evidence. Returns what to learn from it."""
+    bid = engine.pending.bid(serial)
+    stream = engine.watermarks.streams[bid.exchange, WINS]
+    if verdict == OUTAGE:
+        bid.win_evidence = OUTAGE
+        engine.exchanges[bid.exchange].skip_until = bid.position + int(MOST_DUE * stream.spacing)
+    elif verdict == DEARER and bid.is_blind:
+        bid.win_evidence = OUTAGE  # the odds favour a loss, but money needs more than odds
+    else:
+        engine.watermarks.count_missing(bid.exchange, WINS, True)
+        bid.win_evidence = CAMPAIGN_OUTAGE if _extend_campaign_silence(engine, bid) else PASSED
+    settlement.settle(engine, serial)
+    was_awaited = bid.position < stream.newest or bid.timed_out  # being forgotten does not by itself make a loss
+    is_loss = verdict != OUTAGE and bid.win_evidence != CAMPAIGN_OUTAGE
+    return LOST if is_loss and was_awaited and engine.terms[0].silence_is_loss else NOTHING
+
+
+@_jit.outline
+def _verdict(engine: Engine, serial: int, kind: int, is_forced: bool) -> int:
+    """What it means that the bid at a cursor has no notice. Time counts only while the silence is plausible."""
+    bid = engine.pending.bid(serial)
+    watermarks = engine.watermarks
+    stream = watermarks.streams[bid.exchange, kind]
+    watermark = watermarks.watermark(bid.exchange, kind)
+    is_passed = bid.position < watermark
+    is_timed_out = engine.pending.has_expired(serial) and not watermarks.is_disordered(bid.exchange, kind)
+    if not (is_passed or is_timed_out or is_forced):
+        return UNDECIDED
+
+    verdict = stream.gap_verdict
+    if bid.position > stream.newest:  # no notice has ended the gap yet
+        gap = engine.exchanges[bid.exchange].bids - stream.last_noticed
+        verdict = PASSED if watermarks.is_plausible(bid.exchange, kind, gap) else UNDECIDED
+    elif verdict == UNDECIDED and watermark >= stream.judge_after:
+        verdict = stream.gap_verdict = _judge_gap(engine, serial, kind, watermark)
+    if verdict == UNDECIDED and is_forced:
+        verdict = stream.gap_verdict = OUTAGE
+    return verdict if verdict == PASSED or is_passed or is_forced else UNDECIDED
+
+
+@_jit.inline
+def _has_notice(bid: HeldBid, kind: int) -> bool:
+    return bid.is_billed if kind == BILLS else bid.heard == WON
+
+
+@_jit.inline
+def _judge_gap(engine: Engine, serial: int, kind: int, watermark: int) -> int:
+    """Look ahead from the cursor to the end of its gap and, if that is implausibly far, at the bids after it."""
+    pending = engine.pending
+    exchange = pending.bid(serial).exchange
+    stream = engine.watermarks.streams[exchange, kind]
+    gap = bids = notices = 0
+    while serial != NO_SERIAL and pending.bid(serial).position <= stream.newest:
+        bid = pending.bid(serial)
+        if gap and not bid.is_probe:  # probes win at any prices
+            bids += 1
+            notices += _has_notice(bid, kind)
+            verdict = verdict_after(gap, bids, notices)
+            if verdict != UNDECIDED:
+                stream.judge_after = bid.position  # bids ahead of the watermark lack some of their notices
+                return verdict if bid.position <= watermark else UNDECIDED
+        elif not gap and _has_notice(bid, kind):
+            gap = bid.position - stream.last_noticed
+            if engine.watermarks.is_plausible(exchange, kind, gap):
+                return PASSED
+        serial = pending.after(serial)
+    stream.judge_after = stream.newest + 1
+    return UNDECIDED
+
+
+@_jit.outline
+def _raise_levels(engine: Engine, exchange: int, kind: int, steps: int) -> None:
+    """Give the bids between the cursor and the newest notice the evidence that they have so far."""
+    watermarks = engine.watermarks
+    cursor = watermarks.streams[exchange, kind].cursor
+    for level in range(LEVELS, 0, -1):
+        reach = watermarks.reach(exchange, kind, level)
+        for _ in range(steps):
+            last = watermarks.reached[exchange, kind, level]
+            serial = cursor if last < cursor else engine.pending.after(last)
+            if serial == NO_SERIAL or engine.pending.bid(serial).position >= reach:
+                break
+            watermarks.reached[exchange, kind, level] = serial
+            bid = engine.pending.bid(serial)
+            if kind == WINS and bid.heard == NOTHING and bid.win_evidence < level:
+                bid.win_evidence = level
+                settlement.settle(engine, serial)
+            elif kind == BILLS and settlement.awaits_bill(bid) and bid.bill_evidence < level:
+                bid.bill_evidence = level
+                settlement.settle(engine, serial)
+
+
+@_jit.inline
+def campaign_silence(engine: Engine, campaign: int, exchange: int) -> Silence:
+    return engine.accounts.silences[campaign, exchange % EXCHANGE_GROUPS]
+
+
+@_jit.inline
+def wins_due(silence: Silence) -> float:
+    """The wins that a campaign has missed. Those of other campaigns show that the exchange itself is sound."""
+    return min(silence.predicted_wins, float(silence.others_wins))
+
+
+@_jit.inline
+def _end_campaign_silence(engine: Engine, bid: HeldBid) -> None:
+    silence = campaign_silence(engine, bid.campaign, bid.exchange)
+    silence.predicted_wins = 0.0
+    silence.others_wins = 0
+
+
+@_jit.inline
+def _extend_campaign_silence(engine: Engine, bid: HeldBid) -> bool:
+    """Count a silent bid. Returns whether its campaign alone has stopped winning, which says nothing of prices."""
+    silence = campaign_silence(engine, bid.campaign, bid.exchange)
+    if math.isnan(bid.probability):
+        return False
+    exchange_wins = engine.watermarks.streams[bid.exchange, WINS].gaps
+    if silence.predicted_wins:
+        silence.others_wins += max(exchange_wins - silence.exchange_wins, 0)
+    silence.exchange_wins = exchange_wins
+    silence.predicted_wins += bid.probability
+    return wins_due(silence) > MOST_DUE
+
+
+@_jit.inline
+def _learn(engine: Engine, serial: int, result: int) -> None:
+    bid = engine.pending.bid(serial)
+    bid.learned = result
+    won = result == WON
+    # Where many wins fail later, the exchange's own minimum is not the price to beat.
+    has_minimum = result == bid.heard and not engine.is_mediated(bid.exchange)
+    outcome = Outcome(bid.price, won, bid.minimum if has_minimum else math.nan, False)
+    keys = engine.learned_keys[: engine.pending.load_keys(bid, engine.learned_keys)]
+    note = engine.pending.notes[engine.pending.slot(serial)]
+    engine.model.learn(Request(bid.value, bid.limit, keys), bid.exchange, outcome, note)
+
+    cost = won * settlement.price_paid(engine, bid) * bid.impressions / engine.price_per
+    price = engine.cost(bid.price, bid.multiplier)
+    engine.accounts.calibrate(bid.campaign, settlement.bounded(bid.probability), price, cost)
+    if not math.isnan(bid.probability):
+        engine.exchanges[bid.exchange].predicted_wins += bid.probability
+        engine.exchanges[bid.exchange].actual_wins += won
+        for account in accounts_of(bid.campaign):
+            engine.accounts.totals[account].predicted_wins += bid.probability
+            engine.accounts.totals[account].actual_wins += won

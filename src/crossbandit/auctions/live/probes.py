@@ -1,0 +1,88 @@
+"""Bidding on an exchange that has gone quiet. Ours, with no proof.
+
+Only a win moves a watermark, so a long silence is probed with a few dearer bids. And since every bid made in an outage
+counts in full, a circuit breaker keeps a silent exchange from tying up money that could be spent elsewhere.
+"""
+
+import math
+
+from crossbandit import _jit
+from crossbandit.auctions.live import cursors
+from crossbandit.auctions.live.campaigns.accounts import CURRENT, accounts_of
+from crossbandit.auctions.live.engine import Engine
+from crossbandit.auctions.live.watermarks import BILLS, MOST_DUE, WINS
+
+PROBES = 0.1  # the most bids that are probes and, in an outage, the most of a budget's pace that they take
+_FIRST_RAISE = 4.0  # a probe is at most this many times the usual bid, at first
+_LEAST_WAIT = 10.0  # seconds: a burst of bids is no outage
+_DELAYS_WAITED = 3.0  # and nor is the pause between deliveries, which is twice the mean delay
+
+
+@_jit.inline
+def _is_overdue(engine: Engine, exchange: int, kind: int, count: int, since: float) -> bool:
+    """Whether the `count` bids or wins from the time `since` should have had a notice by now."""
+    waited = (
+        engine.clock.time() - since > _LEAST_WAIT + _DELAYS_WAITED * engine.watermarks.streams[exchange, kind].delay
+    )
+    return waited and not engine.watermarks.is_plausible(exchange, kind, count)
+
+
+@_jit.inline
+def watch_for_outage(engine: Engine, number: int) -> bool:
+    """Whether an exchange's breaker is open, which any notice ends. Outages of bills alone are only counted."""
+    exchange = engine.exchanges[number]
+    is_open = _is_overdue(engine, number, WINS, exchange.quiet_bids, exchange.quiet_since)
+    bills_stopped = engine.needs_bills(number)
+    bills_stopped = bills_stopped and _is_overdue(
+        engine, number, BILLS, exchange.unbilled_wins, exchange.unbilled_since
+    )
+    exchange.outages += (is_open or bills_stopped) and not exchange.in_outage
+    exchange.in_outage = is_open or bills_stopped
+    return is_open
+
+
+@_jit.inline
+def overdue(engine: Engine, campaign: int, exchange: int) -> float:
+    """How long a cursor or a campaign has waited for a win, over the longest wait that needs no probing."""
+    stream = engine.watermarks.streams[exchange, BILLS if engine.is_mediated(exchange) else WINS]
+    waiting = engine.exchanges[exchange].bids - max(stream.newest, stream.position)
+    usual = 2 * stream.in_flight + MOST_DUE / 2 * stream.spacing
+    return max(waiting / usual, cursors.wins_due(cursors.campaign_silence(engine, campaign, exchange)) / MOST_DUE)
+
+
+@_jit.inline
+def _most_raise(overdue: float) -> float:
+    return max(_FIRST_RAISE, math.sqrt(overdue))
+
+
+@_jit.inline
+def share(overdue: float) -> float:
+    """The share of bids to probe with. Probes grow rarer as they grow dearer, so a long silence costs no more."""
+    return PROBES * _FIRST_RAISE / _most_raise(overdue) if overdue > 1 else 0.0
+
+
+@_jit.inline
+def price(usual: int, furthest: int, overdue: float, draw: float) -> int:
+    """A bid between the `usual` one and the `furthest` that would still earn something."""
+    most = _most_raise(max(overdue, 0.0))
+    ratio = min(max(furthest / usual, 1 / most), most)
+    return round(usual * math.pow(ratio, math.sqrt(draw)))
+
+
+@_jit.inline
+def has_room(engine: Engine, campaign: int, probability: float) -> bool:
+    """Whether budgets can spare a bid's whole price, which is its expected cost over its win probability."""
+    for account in accounts_of(campaign):
+        if engine.accounts.periods[account, CURRENT].amount and engine.pacer.plans[account].slack * probability < 1:
+            return False
+    return True
+
+
+@_jit.inline
+def trickle(engine: Engine, campaign: int, cost: float) -> float:
+    """The share of auctions in which a breaker lets a probe of this cost through."""
+    allowed = PROBES
+    for account in accounts_of(campaign):
+        if engine.accounts.periods[account, CURRENT].amount:
+            allowed = min(allowed, PROBES * engine.pacer.plans[account].target / cost)
+    return allowed

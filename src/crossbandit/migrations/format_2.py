@@ -1,0 +1,168 @@
+"""From format 2 to format 3, in which bids are learned behind watermarks. Only bidders changed.
+
+Lateness was not measured, so each watermark waits for its first few notices. A bid that had been learned, or presumed
+lost, stays so, and all that was held or booked stays as it was.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from crossbandit.auctions.ticks import tick_of
+from crossbandit.checkpoint import Arrays
+from crossbandit.migrations.tables import NO_ROWS, columns_of, table_of
+
+# The codes of format 2, and those that format 3 adds.
+NOTHING, LOST, WON = range(3)
+RELEASED, IN_FULL, LIKELY = range(3)
+WAITING, LAPSED, EXPIRED = range(3)
+_SECOND_PRICE, _BASELINE = 1, 2
+_PASSED, _NO_SERIAL = 5, 2**62
+_CLEARING_PRICE, _BILL = 1, 3
+
+_KEPT = ("terms", "lessons", "clock", "account_holdout", "pacing_demands", "id_runs", "bid_capacity", "bid_notes")
+_NEW = ("exchange_echoes", "stream_histograms", "stream_lags", "stream_reached", "account_silences")
+
+
+def upgraded(kind: str, settings: dict[str, Any], old: Arrays) -> tuple[dict[str, Any], Arrays]:
+    if kind != "Bidder":
+        return settings, old
+    counters, habits, totals = old["bid_counters"], old["exchange_habits"], old["account_totals"]
+    serials = np.arange(counters["first_held"][0], counters["issued"][0])
+    bids = _bids(settings["bidder"], old["bids"], totals)
+    exchanges, streams = _exchanges(habits, old["exchange_notices"], bids, serials)
+    forgotten = np.zeros((3, len(old["bids_booked"])), np.uint8)
+    forgotten[0] = old["bids_booked"]
+    new = {name: array for name, array in old.items() if name in _KEPT or name.startswith(("policy.", "traffic_"))}
+    return settings, {
+        **new,
+        **dict.fromkeys(_NEW, NO_ROWS),
+        "exchanges": exchanges,
+        "exchange_ties": table_of(len(habits), **columns_of(habits, "outcomes win_rate last_minimum ties_lose")),
+        "streams": streams,
+        "account_totals": _without(totals, "pending", "first_of_period"),
+        "account_periods": _periods(settings["bidder"], old["account_periods"], totals, bids, serials),
+        "pacing_plans": _plans(old["pacing_plans"], old["clock"]),
+        "bid_counters": _without(counters, "unsettled", "calls"),
+        "bids": bids,
+        "bid_keys": old["bid_keys"],
+        "bids_forgotten": forgotten,
+    }
+
+
+def _without(table: NDArray[Any], *names: str) -> NDArray[Any]:
+    return table_of(table.shape, **{name: column for name, column in columns_of(table).items() if name not in names})
+
+
+def _bids(settings: dict[str, Any], old: NDArray[Any], totals: NDArray[Any]) -> NDArray[Any]:
+    is_booked = ~np.isnan(old["charge"])
+    is_billed = old["billed"].astype(np.bool_)
+    heard = np.where(is_billed, WON, old["heard"])
+    is_closed = old["stage"] != WAITING
+    # An unbilled second-price win was booked at its minimum.
+    clearing = tick_of(settings["tick"]).money(np.minimum(np.maximum(old["minimum"], old["limit"]), old["price"]))
+    has_clearing = (old["auction"] == _SECOND_PRICE) & (heard == WON) & ~np.isnan(clearing)
+    source = np.select([is_billed, has_clearing], [_BILL, _CLEARING_PRICE], 0)
+    same = "time value limit price probability first_key key_count exchange campaign auction side minimum learned"
+    return table_of(
+        len(old),
+        **columns_of(old, same),
+        multiplier=1.0,
+        impressions=old["multiplier"],
+        heard=heard,
+        reported_price=np.select([is_billed, has_clearing], [old["charge"], clearing], np.nan),
+        price_source=source,
+        has_outcome=old["heard"] != NOTHING,
+        is_billed=is_billed,
+        timed_out=old["stage"] == EXPIRED,
+        win_evidence=_PASSED * ((heard == NOTHING) & (is_closed | (old["learned"] == LOST))),
+        bill_evidence=_PASSED * ((heard == WON) & ~is_booked & is_closed),
+        hold=old["reservation"],
+        expected=(old["expected"] * _cost_ratios(totals)[old["campaign"]]).astype(np.float32),
+        is_booked=is_booked,
+        overran=old["overran"],
+        position=0,
+        to_next=0,
+    )
+
+
+def _cost_ratios(totals: NDArray[Any]) -> NDArray[np.float64]:
+    """Each account's actual over predicted cost, which format 2 applied to sums and format 3 applies to each bid."""
+    if "recent_cost" not in columns_of(totals):
+        return np.ones(len(totals))
+    predicted = totals["recent_predicted"]
+    ratios = np.divide(totals["recent_cost"], predicted, out=np.ones(len(totals)), where=predicted > 0)
+    return np.asarray((ratios * totals["recent_wins"] + 5) / (totals["recent_wins"] + 5))
+
+
+def _exchanges(habits: Any, notices: Any, bids: Any, serials: Any) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The tables of exchanges and of streams. This also links each exchange's bids."""
+    count = len(habits)
+    last_serials, cursors = np.full(count, -1), np.full((count, 2), _NO_SERIAL)
+    positions = np.repeat(habits["bids"][:, None], 2, axis=1)
+    is_unlearned = (bids["learned"] == NOTHING) & (bids["win_evidence"] != _PASSED) & (bids["heard"] <= WON)
+    awaited = is_unlearned & ~bids["timed_out"], (bids["hold"] != RELEASED) & (bids["win_evidence"] != _PASSED)
+    for exchange in np.unique(bids["exchange"]):
+        rows = np.flatnonzero(bids["exchange"] == exchange)
+        bids["position"][rows] = habits["bids"][exchange] - len(rows) + np.arange(len(rows))
+        bids["to_next"][rows[:-1]] = np.diff(rows)
+        last_serials[exchange] = serials[rows[-1]]
+        for kind, is_awaited in enumerate(awaited):
+            for row in rows[is_awaited[rows]][:1]:
+                cursors[exchange, kind], positions[exchange, kind] = serials[row], bids["position"][row]
+
+    wins, losses = habits["billed"] + habits["unbilled"], habits["reported"] + habits["unreported"]
+    missing = np.column_stack([habits["unreported"] / (losses + 20), habits["unbilled"] / np.maximum(wins, 1)])
+    streams = table_of(
+        (count, 2),
+        cursor=cursors,
+        position=positions,
+        newest=positions - 1,
+        last_noticed=positions - 1,
+        spacing=((habits["bids"] + 3) / (habits["wins"] + 1))[:, None],
+        missing_share=missing,
+        delay=notices["seconds"] if len(notices) else 0.0,
+    )
+    exchanges = table_of(
+        count,
+        **columns_of(habits, "bids wins spend predicted_wins actual_wins"),
+        last_serial=last_serials,
+        reports_losses=habits["reported"] > 0,
+        recent_wins=wins / 1000,
+        recent_bills=habits["billed"] / 1000,
+    )
+    return exchanges, streams
+
+
+def _periods(settings: dict[str, Any], old: Any, totals: Any, bids: Any, serials: Any) -> NDArray[Any]:
+    """The sums that are held are made again from the bids."""
+    sums = dict.fromkeys(("amount", "spend", "overrun", "in_full", "likely", "expected", "baseline"), 0.0)
+    periods = table_of((len(old), 3), first=0, pending=0, **sums)
+    periods["first"][:, 0] = totals["first_of_period"]
+    for name in ("amount", "spend", "overrun"):
+        periods[name][:, :2] = old[name]
+    periods["baseline"][:, :2] = old["baseline_spend"]
+
+    is_held = bids["hold"] != RELEASED
+    held, expected = bids[is_held], bids["expected"][is_held].astype(np.float64)
+    cost = tick_of(settings["tick"]).money(held["price"]) / settings["price_per"]
+    parts = {
+        "pending": np.ones(len(held), np.int64),
+        "in_full": cost * (held["hold"] == IN_FULL),
+        "likely": expected * (held["hold"] == LIKELY),
+        "expected": expected,
+        "baseline": expected * (held["side"] == _BASELINE),
+    }
+    for accounts, rows in ((0 * held["campaign"], slice(None)), (held["campaign"], held["campaign"] > 0)):
+        is_earlier = serials[is_held] < totals["first_of_period"][accounts]
+        for name, part in parts.items():
+            np.add.at(periods[name], (accounts[rows], is_earlier[rows].astype(int)), part[rows])
+    return periods
+
+
+def _plans(old: NDArray[Any], clock: NDArray[Any]) -> NDArray[Any]:
+    if not len(old):
+        return old
+    time = columns_of(clock).get("time", 0.0)
+    return table_of(old.shape, **columns_of(_without(old, "position")), clock_time=time, left_number=-1)
