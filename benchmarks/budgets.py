@@ -51,6 +51,12 @@ class Pid(NamedTuple):
     memory: Any
     plans: Any  # the breaker reads these
 
+    def resume_after(self, account, breakers_closed):
+        pass
+
+    def count_refusal(self, account, side):
+        pass
+
     def multiplier(self, account, side, accounts, clock, traffic, serial):
         memory, period = self.memory[0], accounts.periods[account, CURRENT]
         if memory.auctions and not memory.auctions % self.interval:

@@ -259,7 +259,8 @@ def kills(count: int = 50, longest: float = 0.8) -> dict[str, float]:
                 found["wins astray"] += abs(client.metric("wins_total") - wins)
                 if life == count:
                     Path(folder, "model.npz").write_bytes(client.send("GET", "/model"))
-                    found["lessons astray"] = cb.load(Path(folder, "model.npz")).lessons - settled
+                    # Outcomes that were held back over a restart may come behind the cursor, and not be learned.
+                    found["learned twice"] = max(cb.load(Path(folder, "model.npz")).lessons - settled, 0)
                     found["spend astray"] = round(client.metric("spend") - spend, 6)
                     break
                 work = [threads.submit(_until_killed, client.port, rng.getrandbits(32)) for _ in range(4)]

@@ -55,6 +55,12 @@ def test_a_budget_carries_on_at_its_pace(version):
     assert bidder.bid(2.0, now=2001) is None
 
 
+def test_a_full_table_of_segments_keeps_every_one():
+    bidder = cb.load(SAVED / "1" / "twelve-segments.npz")  # with max_segments=12
+    bids = [np.median([bidder.bid(100, segment=name, now=0).price for _ in range(9)]) for name in "abcdefghijkl"]
+    assert bids == pytest.approx([23, 30, 35, 41, 46, 51, 55, 59, 63, 67, 71, 74], abs=1)  # as format 1 bid
+
+
 def accounts(bidder):
     stats = bidder.stats()
     return {name: getattr(stats, name) for name in ACCOUNTS.split()} | vars(stats.gain)

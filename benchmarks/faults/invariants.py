@@ -22,15 +22,15 @@ def _check(scenario: Scenario, result: Result, faultless: Result):
     if result.amount and result.shares_of_budget().max() > MOST_OF_BUDGET:
         yield f"the invoice is {result.shares_of_budget().max():.1%} of the budget"
 
-    counted = stats.spend + stats.reserved + getattr(stats, "unconfirmed", 0.0)
+    counted = stats.spend + stats.reserved + stats.unconfirmed
     if counted < LEAST_COUNTED * invoice:
         yield f"only {counted / invoice:.1%} of the invoice is counted"
 
     for number, exchange in enumerate(scenario.exchanges):
         charged, booked = result.charges[result.exchanges == number].sum(), result.exchange_stats[f"x{number}"].spend
         backlog = exchange.outage.backlog if exchange.outage else None
-        # Where bills were found to have stopped, a win that failed in mediation is like one whose bill was lost.
-        may_be_over = exchange.mediation and backlog is not None
+        # Where bills seem to have stopped, a win that failed in mediation is like one whose bill was lost.
+        may_be_over = exchange.mediation and (backlog is not None or booked < MOST_OF_BUDGET * charged)
         is_under, is_over = booked < charged - 1e-6, booked > charged + 1e-6
         if (is_under and backlog != "never") or (is_over and not may_be_over):
             yield f"{booked:.2f} is booked on exchange {number}, whose invoice is {charged:.2f}"

@@ -1,14 +1,10 @@
 """Each exchange's habits are learned apart, and cost little surplus. The simulated cases are the benchmark's."""
 
-import runpy
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 import crossbandit as cb
-
-CASES = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "exchanges.py"))["CASES"]
+from benchmarks.exchanges import CASES
 
 
 def run(case, scale):

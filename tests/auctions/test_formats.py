@@ -48,7 +48,7 @@ def test_a_bid_is_on_the_tick_meets_its_limits_and_can_profit(strategy, auction)
     bidder, rng, made = make(strategy, auction, tick=0.01, max_bid=40), np.random.default_rng(0), 0
     for value in [2.0, 0.0, 0.01, 0.07, 0.1 + 0.2, 1e10, *rng.lognormal(0, 2, 1000).tolist()]:
         limit = min(float(rng.choice([0, 0.1 + 0.2, 0.07, 0.004, value, round(2 * value * rng.random(), 2)])), 1e10)
-        if bid := bidder.bid(value, **{"ceiling" if auction == "procurement" else "floor": limit}):
+        if bid := bidder.bid(value, **{"ceiling" if auction == "procurement" else "floor": limit or None}):
             made += 1
             assert 0.01 <= bid.price == round(bid.price, 2) <= 40
             if auction == "procurement":

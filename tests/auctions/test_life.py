@@ -12,6 +12,7 @@ import pytest
 
 import crossbandit as cb
 from crossbandit.auctions.features.requests import keys_of
+from crossbandit.auctions.live.pending import UNCONFIRMED
 
 START = 1_800_000_000.0
 
@@ -32,15 +33,15 @@ def counts(bidder):
         ([(True, None)], ["applied"], [1, 0, 0]),
         ([(None, None)], ["applied"], [0, 0, 0]),
         ([(False, None), (False, None)], ["applied", "duplicate"], [0, 1, 0]),
-        ([(False, None), (True, None)], ["applied", "corrected"], [1, 0, 0]),
-        ([(False, 99), (True, None)], ["applied", "corrected"], [1, 0, 0]),
+        ([(False, None), (True, None)], ["applied", "corrected"], [0, 1, 0]),
+        ([(False, 99), (True, None)], ["applied", "corrected"], [0, 0, 1]),
         ([(True, None), (False, None), (None, None)], ["applied", "duplicate", "duplicate"], [1, 0, 0]),
-        ([(True, None), (True, 1), (True, 1)], ["applied", "corrected", "duplicate"], [0, 0, 1]),
+        ([(True, None), (True, 1), (True, 1)], ["applied", "corrected", "duplicate"], [1, 0, 0]),
         ([(False, 99), (False, None)], ["applied", "duplicate"], [0, 0, 1]),
-        ([(None, None), (None, None), (True, None)], ["applied", "duplicate", "corrected"], [1, 0, 0]),
+        ([(None, None), (None, None), (True, None)], ["applied", "duplicate", "corrected"], [0, 0, 0]),
     ],
 )
-def test_each_bid_is_learned_once(notices, statuses, counted):
+def test_each_bid_is_learned_once_and_a_later_notice_is_only_booked(notices, statuses, counted):
     bidder = counting()
     bid = bidder.bid(100)
     assert [bidder.observe(bid.id, *notice) for notice in notices] == statuses
@@ -94,12 +95,15 @@ def test_billing_replaces_the_bid_and_means_a_win():
         bidder.bill(first, -1)
 
 
-def test_late_wins_wait_to_be_learned_only_if_the_bids_between_them_are_silent():
-    for stride, learned in ((1, 400), (2, 1)):
-        bidder = counting()
-        for bid in [bidder.bid(100) for _ in range(400)][::stride]:
-            bidder.observe(bid, True)
-        assert (bidder.lessons, bidder.stats().wins) == (learned, 400 // stride)
+def test_wins_wait_to_be_learned_with_the_silent_bids_between_them():
+    bidder = counting()
+    bids = [bidder.bid(100) for _ in range(400)]
+    for bid in bids[:6:2]:
+        bidder.observe(bid, True)
+    assert (bidder.lessons, bidder.stats().wins) == (1, 3)  # too few to tell how late wins can be
+    for bid in bids[6::2]:
+        bidder.observe(bid, True)
+    assert counts(bidder) == pytest.approx([200, 199, 0], abs=0.5)  # the last bid is newer than any win
 
 
 def test_replicas_share_no_id():
@@ -241,7 +245,9 @@ def test_expiring_many_bids_is_spread_over_later_calls():
     assert bidder.observe(bids[-1], True, now=11) == "expired"
     for _ in range(20):
         bidder.bid(0, now=11)
-    assert (bidder.stats().expired, bidder.stats().reserved, bidder.lessons) == (20_000, 0, 20_000)
+    stats = bidder.stats()
+    assert (stats.expired, stats.reserved, bidder.lessons) == (20_000, 0, 0)  # so long a silence is no evidence
+    assert stats.spend + stats.unconfirmed == pytest.approx(bids.price.sum(), rel=0.01)
 
 
 def test_held_bids_keep_their_own_features_as_the_rings_wrap_and_grow(monkeypatch):
@@ -386,7 +392,9 @@ def test_looking_at_the_curve_changes_nothing():
         ("bids", "side", 9),
         ("bid_counters", "issued", 7),
         ("terms", "campaigns", 4),
-        ("exchange_notices", "longest", 10**6),
+        ("streams", "widest", 10**6),
+        ("streams", "cursor", 7),
+        ("bids", "to_next", 1),
         ("traffic_progress", "slot", 48),
         ("id_runs", None, -1),
     ],
@@ -441,4 +449,6 @@ def test_accounts_add_up_after_any_mix_of_calls(seed):
         assert found.spend == pytest.approx(spend[own].sum())
         assert found.surplus == pytest.approx(np.nansum(((100 - held.paid) * held.multiplier)[own]))
     assert [each.spend for each in bidder.exchange_stats().values()] == pytest.approx(np.bincount(held.exchange, spend))
-    assert bidder.engine.pending.counters[0].unsettled == 0
+    left_behind = bidder.engine.pending.bids[: len(held.id)]
+    unconfirmed = left_behind["expected"][left_behind["hold"] == UNCONFIRMED].sum(dtype=float)
+    assert bidder.stats().unconfirmed == pytest.approx(unconfirmed)

@@ -16,8 +16,8 @@ def teach(bidder, segment, prices):
 
 
 def test_the_common_start_is_counted_once():
-    base = teach(cb.Bidder(tick=1, strategy="constant"), None, [10] * 100)
-    fleet = [teach(copy.deepcopy(base), None, [price] * 50) for price in (20, 30, 30)]
+    base = teach(cb.Bidder(tick=1, strategy="constant"), None, [9] * 100)
+    fleet = [teach(copy.deepcopy(base), None, [price] * 50) for price in (19, 29, 29)]
     merged = cb.merge(fleet, base=base)
     exact = merged.engine.model.policy.curve.counts[0, EXACT]
     assert exact[exact > 0.5].tolist() == pytest.approx([100, 50, 100], rel=0.01)

@@ -42,16 +42,47 @@ def test_the_last_bids_are_not_taken_for_losses(timed):
     assert 40 <= matches["too_recent"] == 2000 - len(rows) <= (42 if timed == "both" else 140)
 
 
-def test_each_exchange_has_its_own_rule_for_silence():
-    # A reports nearly every loss, so its few silent bids wait to expire. B reports none.
+def test_each_exchange_has_its_own_watermark():
+    # A reports nearly every loss, at once. B reports only wins, 500 seconds late.
     ids = np.arange(4000)
     on_a, won = ids % 2 == 0, ids % 4 < 2
     bids = bids_of(ids, time=ids, exchange=np.where(on_a, "A", "B"))
-    notices = {"wins": {"id": ids[won], "time": ids[won] + 1}, "losses": {"id": ids[on_a & ~won & (ids % 1000 != 2)]}}
+    heard = ids + np.where(on_a, 1, 500)
+    wins = {"id": ids[won & (heard <= 4000)], "time": heard[won & (heard <= 4000)]}
+    notices = {"wins": wins, "losses": {"id": ids[on_a & ~won & (ids % 1000 != 2)]}}
     rows, _ = read(bids, **notices)
-    assert rows.positions[rows.unknown].tolist() == [3002]
+    assert rows.positions.tolist() == ids[on_a | (ids <= 3497)].tolist()
+    assert rows.lost.tolist() == (~won[rows.positions]).tolist()
     rows, matches = read(bids, **notices, silence="unknown")
     assert (matches["losses"], "silent_losses" in matches) == (996, False) == (rows.lost.sum(), False)
+
+
+@pytest.mark.parametrize("reports_losses", [False, True])
+@pytest.mark.parametrize("cause", ["outage", "prices"])
+def test_fit_learns_the_bids_that_the_live_bidder_does(cause, reports_losses):
+    ids, rng = np.arange(6000), np.random.default_rng(0)
+    won = rng.random(6000) < np.where((cause == "prices") & (ids >= 2000), 0.01, 0.3)
+    sent = np.where(won, (cause == "prices") | (ids < 2000) | (ids >= 3000), reports_losses)
+    live = cb.Bidder(tick=1, strategy="constant:0.5")
+    for row in ids.tolist():
+        bid = live.bid(20, now=row / 10)
+        if sent[row]:
+            live.observe(bid, won[row], now=row / 10)
+    notices = {
+        name: {"id": ids[sent & kind], "time": ids[sent & kind] / 10}
+        for name, kind in [("wins", won), ("losses", ~won)]
+    }
+    rows, matches = read(bids_of(ids, time=ids / 10), **notices)
+    assert (matches.get("in_outages", 0) >= 1000) == (cause == "outage")
+    assert (rows.won | rows.lost).sum() == pytest.approx(live.lessons, abs=10)  # it cannot wait for more evidence
+
+
+def test_a_deal_at_a_fixed_price_is_not_learned_and_is_priced_at_its_floor():
+    log = bids_of([1, 2, 3], won=[1, 0, 1], floor=[0, 0, 10], auction=["first-price", "first-price", "fixed-price"])
+    fitted = cb.fit(log, 1)
+    assert fitted.lessons == 2
+    deals = {"value": [20, 20], "floor": [12, 25], "auction": ["fixed-price"] * 2}
+    np.testing.assert_array_equal(cb.suggest(fitted, deals), [12, NAN])
 
 
 @pytest.mark.parametrize(

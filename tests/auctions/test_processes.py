@@ -120,6 +120,32 @@ def test_forked_workers_settle_common_bids_and_can_be_merged():
     assert cb.merge([first, second], base=bidder).lessons == 5
 
 
+def test_a_forked_worker_bids_only_on_a_budget_of_its_own():
+    bidder = cb.Bidder(tick=1)
+    bidder.configure(campaign="shoes", budget=cb.Budget(1000, seconds=600))
+    bidder.observe(bidder.bid(100, campaign="shoes"), True)
+
+    def refused(call):
+        try:
+            call()
+        except cb.InputError as error:
+            return "configure(campaign='shoes', budget=...)" in str(error)
+        return False
+
+    def work():
+        calls = [
+            lambda: bidder.bid(100),
+            lambda: bidder.bid(100, campaign="shoes"),
+            lambda: bidder.bid_many([100, 100], campaign=[None, "shoes"]),
+        ]
+        before = list(map(refused, calls))
+        bidder.configure(campaign="shoes", budget=cb.Budget(250, seconds=600))
+        return before, list(map(refused, calls))
+
+    assert in_child(work) == ([False, True, True], [False] * 3)
+    assert bidder.bid(100, campaign="shoes")
+
+
 APPLICATION = """
 import json, os
 import crossbandit as cb

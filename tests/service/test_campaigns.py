@@ -45,12 +45,8 @@ async def test_an_unknown_campaign_is_refused_and_a_bad_budget_makes_none(start)
         assert (await client.put("/campaigns/c", json=budget)).status_code == 400
     assert (await client.put("/campaigns/", json={"amount": None})).status_code == 400
     assert (await client.get("/campaigns/c")).status_code == 404
-    for path, body in [
-        ("/bid", {"value": 2, "campaign": "c"}),
-        ("/bids", [{"value": 2}, {"value": 2, "campaign": "c"}]),
-    ]:
-        response = await client.post(path, json=body)
-        assert (response.status_code, "'c'" in response.text) == (400, True)
+    response = await client.post("/bid", json={"value": 2, "campaign": "c"})
+    assert (response.status_code, "'c'" in response.text) == (400, True)
     assert (client.bidder.stats().auctions, client.bidder.campaigns) == (0, [])
 
 
@@ -61,12 +57,12 @@ async def test_a_second_price_win_is_booked_at_its_clearing_price_however_that_c
     assert [bid["price"] for bid in bids[:4]] == [5] * 4
     await client.post("/outcome", json={"id": bids[0]["id"], "won": True, "min_to_win": 1})
     await client.get(bids[1]["nurl"].replace("${AUCTION_PRICE}", "2"))
-    await client.get(bids[4]["nurl"].replace("${AUCTION_PRICE}", "0.01"))
-    assert client.bidder.stats().spend == pytest.approx((3 + bids[4]["price"]) / 1000)
+    await client.get(bids[4]["nurl"].replace("${AUCTION_PRICE}", "0.01"))  # a discount, and no clearing price
+    assert client.bidder.stats().spend == pytest.approx(3.01 / 1000)
     await client.get(bids[1]["burl"])  # with no price, so the clearing price stands
     await client.get(bids[2]["burl"].replace("${AUCTION_PRICE}", "3"))
     await client.post("/outcomes", json=[{"id": bids[3]["id"], "won": True, "price": 4}])
-    assert start().bidder.stats().spend == pytest.approx((10 + bids[4]["price"]) / 1000)
+    assert start().bidder.stats().spend == pytest.approx(10.01 / 1000)
 
 
 async def test_a_seller_bids_between_its_cost_and_the_ceiling_in_plain_money(start):

@@ -52,7 +52,7 @@ async def test_the_export_has_the_last_word_on_each_bid(start, tmp_path):
 async def test_the_export_reconciles_with_the_callers_own_records(start, tmp_path):
     client = start(holdout=0.5)
     await client.put("/campaigns/shoes", json={"amount": None})
-    asked = {"value": 5, "baseline": 0.77, "campaign": "shoes", "exchange": "east"}
+    asked = {"value": 5, "baseline": 0.77, "campaign": "shoes", "exchange": "east", "multiplier": 5}
     rows = [asked | {"auction_id": f"a{number}"} for number in range(20)]
     bids = (await client.post("/bids", json=rows[:10])).json()
     client = start()

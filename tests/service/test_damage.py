@@ -50,8 +50,10 @@ def contents(folder):
 def flip_an_outcome(folder):
     with closing(sqlite3.connect(folder / "journal.sqlite", isolation_level=None)) as database:
         rows = database.execute("SELECT position, events FROM events").fetchall()
-        position, events = [row for row in rows if row[1].endswith(b"\xc3\xc0")][-8]  # won, with no minimum
-        database.execute("UPDATE events SET events = ? WHERE position = ?", (events[:-2] + b"\xc2\xc0", position))
+        position, events = [row for row in rows if b"\xc3\xc0" in row[1][-6:]][-8]  # won, with no minimum
+        at = events.rindex(b"\xc3\xc0")
+        flipped = events[:at] + b"\xc2" + events[at + 1 :]
+        database.execute("UPDATE events SET events = ? WHERE position = ?", (flipped, position))
 
 
 async def test_a_zeroed_block_in_the_log_is_named_and_salvage_goes_on(killed, start):

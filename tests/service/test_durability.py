@@ -2,7 +2,8 @@ import asyncio
 import random
 import sqlite3
 from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -31,18 +32,12 @@ async def traffic(client, rounds, seed=0):
 
 
 def state_of(bidder):
-    """What must be recovered exactly, and the estimates, which come from a landscape held in single precision."""
-    stats, exchanges = asdict(bidder.stats()), [asdict(each) for each in bidder.exchange_stats().values()]
-    estimates = [stats.pop(name) for name in ("reserved", "multiplier", "predicted_wins")]
-    estimates += [each.pop("predicted_wins") for each in exchanges]
-    estimates += bidder.win_curve(3, ("a", "1"), features={"hour": 3}).chances.tolist()
-    return (stats, exchanges, bidder.lessons, bidder.held(-1000).won.tobytes()), estimates
+    curve = bidder.win_curve(3, ("a", "1"), features={"hour": 3}).chances.tolist()
+    return bidder.stats(), bidder.exchange_stats(), bidder.lessons, bidder.held(-1000).won.tobytes(), curve
 
 
 def assert_same(bidder, before):
-    exact, estimates = state_of(bidder)
-    assert exact == before[0]
-    assert estimates == pytest.approx(before[1], rel=1e-4, abs=1e-6)
+    assert state_of(bidder) == before
 
 
 async def test_after_each_crash_everything_is_as_it_was_and_bids_in_flight_settle(start):
@@ -52,10 +47,18 @@ async def test_after_each_crash_everything_is_as_it_was_and_bids_in_flight_settl
         before = state_of(client.bidder)
         client = start()
         assert_same(client.bidder, before)
-    assert len({bid["id"][:16] for bid in in_flight}) == client.bidder.stats().pending > 30
+    assert len({bid["id"][:16] for bid in in_flight}) == len(in_flight) > 30
     receipts = await client.post("/outcomes", json=[{"id": bid["id"], "won": True} for bid in in_flight])
     assert receipts.json() == [{"status": "applied"}] * len(in_flight)
     assert client.bidder.stats().reserved == 0
+
+
+async def test_a_relative_folder_keeps_two_snapshots_over_a_restart(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for _ in range(3):
+        with recovery.opened(Path("state"), {"max_pending": 10}, None, 10**9):
+            pass
+    assert len(list(Path("state").glob("*.snapshot"))) == 2
 
 
 async def test_bids_that_were_sent_stand_when_a_new_version_would_bid_otherwise(start, monkeypatch):

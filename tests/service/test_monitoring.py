@@ -61,3 +61,16 @@ async def test_the_alert_rules_use_only_metrics_that_exist(busy):
 async def test_promtool_accepts_the_rules_and_the_metrics(busy):
     subprocess.run(["promtool", "check", "rules", ALERTS], check=True)
     subprocess.run(["promtool", "check", "metrics"], input=(await busy.get("/metrics")).content, check=True)
+
+
+async def test_an_outage_and_its_unconfirmed_money_are_shown(start, clock):
+    client = start(expire_after=60)
+    for _ in range(100):
+        clock.now += 1
+        await client.post("/bids", json=[{"value": 2, "exchange": "east"}] * 10)
+    found, held = await samples(client), client.bidder.held(0, 400)
+    assert found["crossbandit_exchange_in_outage", "east"] == found["crossbandit_exchange_outages_total", "east"] == 1
+    unconfirmed = pytest.approx(held.price.sum() / 1000)
+    assert found["crossbandit_unconfirmed",] == unconfirmed == found["crossbandit_exchange_unconfirmed", "east"]
+    page = (await client.get("/")).text
+    assert [text for text in ("Notices have stopped from east", "Unconfirmed", "one now") if text not in page] == []

@@ -1,6 +1,8 @@
+import itertools
 import re
 from urllib.parse import quote
 
+import numpy as np
 import pytest
 
 from crossbandit import InputError
@@ -86,13 +88,80 @@ async def test_an_escaped_query_is_read_and_counted_and_its_test_render_books_no
     assert '{cause="escaped_query"} 2.0' in (await client.get("/metrics")).text
 
 
-@pytest.mark.parametrize(("multiplier", "impressions"), [(14.2, 14.2), (0.5, 0.5), ("", 1), (1e9, 1000)])
-async def test_an_out_of_home_bill_is_for_its_multiplier_up_to_a_limit(start, multiplier, impressions):
+@pytest.mark.parametrize(
+    ("announced", "claimed", "impressions"),
+    [(20, 14.2, 14.2), (14.2, 14.2, 14.2), (20, "", 20), (20, 0, 20), (20, 1e9, 20), (None, 0.5, 0.5), (None, 9, 1)],
+)
+async def test_the_multiplier_of_the_request_is_reserved_and_caps_the_notices(start, announced, claimed, impressions):
     client = start(holdout=1)
-    by_notice, relayed = await bid_of(client, 2.0), await bid_of(client, 2.0)
-    await notify(client, by_notice["burl"], PRICE=2, MULTIPLIER=multiplier)
-    await client.post("/outcome", json={"id": relayed["id"], "won": True, "price": 2, "multiplier": multiplier or None})
-    assert start().bidder.stats().spend == pytest.approx(2 * 0.002 * impressions)
+    bid = (await client.post("/bid", json={"value": 5, "baseline": 2, "multiplier": announced, "urls": True})).json()
+    assert (len(bid["id"]) <= 64, client.bidder.stats().reserved) == (True, 0.002 * (announced or 1))
+    await notify(client, bid["burl"], PRICE=2, MULTIPLIER=claimed)
+    assert start().bidder.stats().spend == pytest.approx(0.002 * impressions)
+
+
+async def test_with_the_token_a_bill_is_booked_in_full_and_a_price_is_no_bill(start):
+    client = start(holdout=1)
+    bids = [await bid_of(client, 2.0) for _ in range(40)]
+    await client.post("/outcome", json={"id": bids[0]["id"], "won": True, "billed": True, "price": 3, "multiplier": 4})
+    await client.post("/outcomes", json=[{"id": bid["id"], "won": True, "price": 1.5} for bid in bids[1:20]])
+    await client.post("/outcomes", json=[{"id": bid["id"], "won": True} for bid in bids[20:]])
+    bidder = start().bidder
+    assert bidder.stats().spend == pytest.approx((12 + 19 * 1.5 + 20 * 2) / 1000)
+    assert not bidder.exchange_stats()[""].bills
+
+
+@pytest.mark.parametrize(
+    ("with_token", "without", "paid"),
+    [
+        ([{"won": False}], [("burl", 2), ("nurl", 2)], 0),
+        ([{"won": True, "price": 1.5}], [("burl", 0.01), ("burl", 2), ("lurl", "")], 1.5),
+        ([{"won": True, "price": 1.5, "billed": True}, {"won": True, "price": 1.8}], [("nurl", 2)], 1.5),
+        ([], [("burl", 1.5), ("burl", 0.01), ("nurl", 0.01), ("lurl", "")], 1.5),
+        ([], [("burl", 0), ("nurl", 0)], 2),
+        ([], [("nurl", 1.5), ("nurl", 0.01)], 1.5),
+    ],
+)
+async def test_in_any_order_a_notice_url_neither_overrides_the_caller_nor_lowers_a_bill(
+    start, with_token, without, paid
+):
+    client = start(holdout=1)
+    for order in itertools.permutations([*with_token, *without]):
+        bid = await bid_of(client, 2.0)
+        for notice in order:
+            if isinstance(notice, dict):
+                await client.post("/outcome", json={"id": bid["id"]} | notice)
+            else:
+                await notify(client, bid[notice[0]], PRICE=notice[1], LOSS=102)
+        assert np.nansum(client.bidder.held(-1).paid) == paid, order
+    assert start().bidder.stats() == client.bidder.stats()
+
+
+async def test_each_url_of_an_exchange_may_have_its_own_macro(start):
+    client = start(macros=["turbine:lurl=AUCTION_PRICE", ":nurl=RUNNER_UP"], holdout=1)
+    asked = [{"value": 5, "baseline": 2, "urls": True, "exchange": name} for name in ("turbine", "west")]
+    turbine, west = (await client.post("/bids", json=asked)).json()
+    macros = [bid[url].rpartition("min_to_win=")[2] for bid in (turbine, west) for url in ("nurl", "lurl")]
+    assert macros == ["${RUNNER_UP}", "${AUCTION_PRICE}", "${RUNNER_UP}", "${AUCTION_MIN_TO_WIN}"]
+    await notify(client, turbine["lurl"], LOSS=102, PRICE=3)
+    assert last_heard(client) == (False, 3)
+
+
+def test_an_encrypted_price_is_no_fault():
+    for text in ("WmFrZQ==", "YWJjMTIzZGVmNDU2Z2hpN7fhCuPemCce_6msaw", "3F2A9C0B11D7E648", quote("ab+/cd90=")):
+        assert read("billing", f"price={text}").oddities == ["encrypted_price"]
+    assert read("billing", "price=1,5").oddities == ["garbled"]
+
+
+async def test_a_win_that_fails_to_load_is_released_where_bills_come(start):
+    client = start(holdout=1)
+    for _ in range(20):
+        await notify(client, (await bid_of(client, 2.0))["burl"], PRICE=2)
+    failed = await bid_of(client, 2.0)
+    await notify(client, failed["nurl"], PRICE=2)
+    assert client.bidder.stats().reserved == 0.002
+    assert await notify(client, failed["lurl"], LOSS=502) == "corrected"
+    assert (client.bidder.stats().reserved, client.bidder.stats().wins) == (0, 20)
 
 
 @pytest.mark.parametrize(

@@ -61,21 +61,16 @@ async def test_no_bid_is_204_and_an_id_fits_in_64_bytes(start):
         ("/bid", b'{"value": 2, "segment": "\xff"}', 400, "JSON"),
         ("/bid", b'{"value": 2, "segment": [[]]}', 400, "segment"),
         ("/bid", b'{"value": 2, "segment": "%s"}' % (b"x" * 513), 400, "512 characters"),
-        ("/bids", b'[{"value": 2, "segment": "new"}, {"value": 1e300}]', 400, "values[1]"),
         ("/bid", b'{"value": 2, "features": {"size": [300, 250]}}', 400, "'size'"),
         ("/bid", b'{"value": 2, "features": {"view": 1e999}}', 400, "'view'"),
         ("/bid", b'{"value": 2, "features": ["a"]}', 400, "features"),
         ("/bid", b'{"value": 2, "features": {"a": %s}}' % (b"[" * 10**5), 400, "JSON"),
         ("/bid", b'{"value": 2, "auction": "procurement"}', 400, "procurement"),
         ("/bid", b'{"value": 2, "ceiling": 3}', 400, "ceiling"),
-        ("/bids", b'[{"value": 2}, {"value": 2, "features": {"geo": {}}}]', 400, "row 1: the feature 'geo'"),
-        ("/bids", b'[{"value": 2}, {"value": 2, "features": {"url": "%s"}}]' % (b"x" * 5000), 400, "row 1: the"),
-        ("/bids", b'[{"value": 2}, {"value": 2, "campaign": "c"}]', 400, "row 1: there is no campaign 'c'"),
         ("/outcome", b'{"id": "1", "won": false, "price": 1}', 400, "min_to_win"),
         ("/bids", json.dumps([{"value": 2}] * 10_001).encode(), 400, "10000"),
         ("/bids", b" " * (4 * 2**20 + 1), 413, "4 MiB"),
         ("/outcome", b'{"id": "1"}', 400, "won"),
-        ("/outcomes", '[{"id": "é", "won": true}]'.encode(), 404, "row 0"),
         ("/health", b"", 405, "GET"),
         ("/nowhere", b"", 404, "Not Found"),
     ],
@@ -90,14 +85,45 @@ async def test_bad_input_is_refused_by_name_and_changes_nothing(start, path, bod
     assert (client.bidder.stats(), client.store.journal.end) == before
 
 
-async def test_a_batch_of_outcomes_is_all_or_nothing(start):
+async def test_a_bad_row_of_bids_gets_an_error_in_its_place(start):
+    client, bad = (
+        start(),
+        {
+            "value": {"value": 1e300, "segment": "new"},
+            "baseline": {"value": 2, "baseline": 1e300},
+            "'geo'": {"value": 2, "features": {"geo": {}}},
+            "'url'": {"value": 2, "features": {"url": "x" * 5000}},
+            "no campaign 'c'": {"value": 2, "campaign": "c", "exchange": "unheard of"},
+            "bidfloor": {"value": 2, "bidfloor": 1},
+            "ceiling": {"value": 2, "ceiling": 3},
+            "multiplier": {"value": 2, "multiplier": 0},
+            "Expected `object`": 7,
+        },
+    )
+    first, *errors, none, last = await post(client, "/bids", [{"value": 2}, *bad.values(), {"value": 0}, {"value": 3}])
+    assert [cause for cause, answer in zip(bad, errors, strict=True) if cause not in answer["error"]] == []
+    assert (none, start().bidder.held().price.tolist()) == (None, [first["price"], last["price"]])
+    assert client.bidder.exchanges == []
+
+
+async def test_a_bad_row_of_outcomes_leaves_no_other_unbooked(start):
     client = start()
-    first, second = await post(client, "/bids", [{"value": 2}] * 2)
-    outcomes = [{"id": first["id"], "won": True}, {"id": second["id"], "won": True, "min_to_win": 9}]
-    response = await client.post("/outcomes", json=outcomes)
-    assert response.status_code == 400
-    assert "row 1: min_to_win 9.0 contradicts" in response.text
-    assert client.bidder.stats().wins == 0
+    bids = await post(client, "/bids", [{"value": 2}] * 3)
+    win = {"id": bids[1]["id"], "won": True}
+    bad = {
+        "min_to_win 9.0 contradicts": win | {"min_to_win": 9},
+        "never issued": win | {"id": "é"},
+        "price must be": win | {"price": 1e300},
+        "min_to_win": win | {"won": False, "price": 1},
+        "only a win": win | {"won": False, "billed": True},
+        "won": {"id": bids[1]["id"]},
+    }
+    rows = [win | {"id": bids[2]["id"]}, *bad.values(), win | {"id": bids[0]["id"]}]
+    first, *errors, last = await post(client, "/outcomes", rows)
+    assert [cause for cause, answer in zip(bad, errors, strict=True) if cause not in answer["error"]] == []
+    assert first == last == {"status": "applied"}
+    assert "crossbandit_refused_rows_total 6.0" in (await client.get("/metrics")).text
+    assert start().bidder.stats().spend == pytest.approx((bids[0]["price"] + bids[2]["price"]) / 1000)
 
 
 async def test_a_win_is_booked_once_after_its_bid_was_pushed_out(start):

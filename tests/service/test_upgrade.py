@@ -1,4 +1,4 @@
-"""A folder that the first release left after kill -9, with what that release recovered and exported from it."""
+"""Folders that earlier releases left after kill -9, with what those releases had in them."""
 
 import csv
 import json
@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from crossbandit import InputError
+from crossbandit import InputError, load
 from crossbandit.service import exporting
 
 pytestmark = pytest.mark.anyio
@@ -41,7 +41,7 @@ async def test_it_opens_with_its_settings_accounts_and_pending_bids(start, expec
     ]:
         assert (await client.post("/outcomes", json=outcomes)).json() == [{"status": status}] * len(outcomes)
     assert bidder.stats().pending == 0
-    await client.get("/billing", params={"id": expected["pending"][0]["id"], "price": 0.01})
+    await client.post("/outcome", json={"id": expected["pending"][0]["id"], "won": True, "billed": True, "price": 0.01})
     assert bidder.stats().spend == pytest.approx(expected["stats"]["spend"] + 0.00001)
 
 
@@ -52,9 +52,9 @@ async def test_it_exports_as_before_whether_or_not_it_has_been_opened(start, exp
         rows = list(csv.DictReader((tmp_path / "log.csv").read_text().splitlines()))
         assert list(rows[0])[: len(before[0])] == list(before[0])
         changed = [(old, row) for old, row in zip(before, rows, strict=True) if not old.items() <= row.items()]
-        # The rule for when silence becomes a loss has changed, so the last few silent bids may differ in that alone.
-        assert len(changed) <= 2
-        assert all(not old["won"] and (old | {"won": "0"}).items() <= row.items() for old, row in changed)
+        # The last six silent bids were presumed lost from their age. No watermark has passed them.
+        assert len(changed) == 6
+        assert all(old["won"] == "0" and (old | {"won": ""}).items() <= row.items() for old, row in changed)
         start(folder="old")
 
 
@@ -63,3 +63,32 @@ async def test_its_journal_outlives_its_snapshot(start, expected, tmp_path):
     with pytest.raises(InputError, match="no snapshot can be read"):
         start(folder="old")
     assert start(folder="old", salvage=True).bidder.stats().bids == expected["stats"]["bids"]
+
+
+@pytest.mark.parametrize("source", ["folder", "checkpoint"])
+async def test_format_2_opens_with_its_campaigns_exchanges_and_pending_bids(start, tmp_path, clock, source):
+    saved = Path(__file__).parents[1] / "saved" / "2"
+    with tarfile.open(saved / "service.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    (tmp_path / "state").rename(tmp_path / "old")
+    expected = json.loads((tmp_path / "expected.json").read_text())
+    clock.now = expected["now"]
+    client = start(folder="old")
+    bidder = client.bidder if source == "folder" else load(saved / "exchanges.npz")
+    assert bidder.settings == expected["settings"]
+    for name, totals in expected["stats"].items():
+        assert {key: getattr(bidder.stats(name or None), key) for key in totals} == pytest.approx(totals)
+    for name, totals in expected["exchanges"].items():
+        assert {key: getattr(bidder.exchange_stats()[name], key) for key in totals} == pytest.approx(totals)
+    if source == "checkpoint":
+        found = asdict(bidder.stats()) | {"lessons": bidder.lessons}
+        assert {key: found[key] for key in expected["held"]} == pytest.approx(expected["held"], rel=0.01)
+
+    lessons, ids = bidder.lessons, [int(bid["id"][:16], 16) for bid in expected["pending"]]
+    assert set(bidder.observe_many(ids, [False] * len(ids), now=clock.now)) == {"applied"}
+    assert bidder.lessons >= lessons + sum(bid["exchange"] != "silent" for bid in expected["pending"])
+    for _ in range(3):
+        clock.now += 50
+        bidder.bid(0, now=clock.now)
+    assert (bidder.stats().pending, bidder.stats().unconfirmed) == (0, 0)
+    assert bidder.stats().spend == pytest.approx(expected["stats"][""]["spend"])

@@ -128,6 +128,7 @@ def _exchanges(habits: Any, notices: Any, bids: Any, serials: Any) -> tuple[NDAr
         count,
         **columns_of(habits, "bids wins spend predicted_wins actual_wins"),
         last_serial=last_serials,
+        predicted_in_all=(habits["bids"] - positions[:, 0]).astype(float),
         reports_losses=habits["reported"] > 0,
         recent_wins=wins / 1000,
         recent_bills=habits["billed"] / 1000,

@@ -47,11 +47,12 @@ def bid(engine: Engine, auction: Auction, keys: Keys) -> tuple[int, float]:
         side = BASELINE if is_held_out(engine.key, number, engine.terms[0].holdout) else OURS
     engine.accounts.count_auction(route.campaign, side, 0 < request.value < 1)
 
-    offer = _paced_offer(engine, auction, request, side, number)
+    multiplier = _pacing_multiplier(engine, route.campaign, side)
+    offer = _paced_offer(engine, auction, request, side, number, multiplier)
     is_blind = probes.watch_for_outage(engine, route.exchange)
     overdue = probes.overdue(engine, route.campaign, route.exchange)
     if offer.price and (is_blind or overdue > 1):
-        offer = _offer_in_silence(engine, auction, request, offer, side, is_blind, overdue)
+        offer = _offer_in_silence(engine, auction, request, offer, side, is_blind, overdue, multiplier)
     price = _allowed_price(engine, auction, request, offer)
     probability = offer.probability
 
@@ -72,17 +73,19 @@ def _pacing_multiplier(engine: Engine, campaign: int, side: int) -> float:
     for account in accounts_of(campaign):
         if engine.accounts.periods[account, CURRENT].amount:
             serial = engine.pending.counters[0].issued
+            engine.pacer.resume_after(account, engine.terms[0].breakers_closed)
             own = engine.pacer.multiplier(account, side, engine.accounts, engine.clock, engine.traffic, serial)
             inverse += 1 / own - 1 if own else math.inf
     return 1 / inverse
 
 
 @_jit.inline
-def _paced_offer(engine: Engine, auction: Auction, request: Request, side: int, number: int) -> Offer:
+def _paced_offer(
+    engine: Engine, auction: Auction, request: Request, side: int, number: int, multiplier: float
+) -> Offer:
     rules = Format(auction.route.auction)
     exchange = auction.route.exchange
     max_bid = engine.terms[0].max_bid
-    multiplier = _pacing_multiplier(engine, auction.route.campaign, side)
     engine.clear_note()
     if not multiplier:
         return Offer(0, math.nan, False)
@@ -100,7 +103,14 @@ def _paced_offer(engine: Engine, auction: Auction, request: Request, side: int, 
 
 @_jit.outline
 def _offer_in_silence(
-    engine: Engine, auction: Auction, request: Request, offer: Offer, side: int, is_blind: bool, overdue: float
+    engine: Engine,
+    auction: Auction,
+    request: Request,
+    offer: Offer,
+    side: int,
+    is_blind: bool,
+    overdue: float,
+    multiplier: float,
 ) -> Offer:
     """`offer`, a probe in its place or, if the breaker is open and money is scarce, usually no bid."""
     route = auction.route
@@ -112,12 +122,15 @@ def _offer_in_silence(
     if may_probe:
         low, high = rules.profitable(request.value, request.limit)
         furthest = min(high, engine.terms[0].max_bid) if rules.sign() > 0 else low
-        price = probes.price(offer.price, furthest, overdue, draws.uniform(engine.key + 1, 2 * number + 1))
+        price = probes.price(offer.price, furthest, overdue, multiplier, draws.uniform(engine.key + 1, 2 * number + 1))
 
+    trickle = probes.trickle(engine, route.campaign, route.exchange, engine.cost(price, auction.multiplier))
     if is_blind and not probes.has_room(engine, route.campaign, settlement.bounded(offer.probability)):
-        if chance >= probes.trickle(engine, route.campaign, engine.cost(price, auction.multiplier)):
+        if chance >= trickle:
+            for account in accounts_of(route.campaign):
+                engine.pacer.count_refusal(account, side)
             return Offer(0, math.nan, False)
-    elif chance >= probes.share(overdue):
+    elif chance >= min(probes.share(overdue), trickle):
         return offer
     if not may_probe:
         return offer
@@ -168,7 +181,11 @@ def _issue(engine: Engine, auction: Auction, request: Request, offer: Offer, sid
         stream.cursor = serial if stream.cursor == NO_SERIAL else stream.cursor
     if not exchange.quiet_bids:
         exchange.quiet_since = held.time
+        exchange.quiet_wins = 0.0
+    exchange.quiet_wins += settlement.wins_predicted(held)
+    exchange.predicted_in_all += settlement.wins_predicted(held)
     exchange.quiet_bids += 1
+    exchange.probe_wins += offer.is_probe * settlement.wins_predicted(held)
     exchange.bids += 1
     exchange.last_serial = serial
     for account in accounts_of(route.campaign):

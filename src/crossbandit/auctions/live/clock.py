@@ -91,7 +91,8 @@ class Clock(NamedTuple):
         state = self.readings[0]
         skew = state.skew
         calendar = self.calendar()
-        returns = -leap <= time - skew - state.left_at <= state.time - state.arrived_at + leap
+        elapsed = state.time - state.arrived_at
+        returns = -leap <= time - skew - state.left_at <= elapsed + abs(time - state.time) / 2
         first_was_wrong = state.believed == 1 and time > state.time + _YEAR
         if returns:
             state.skew = state.left_skew

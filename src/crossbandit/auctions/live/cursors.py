@@ -17,7 +17,6 @@ from crossbandit.auctions.live.model import Outcome
 from crossbandit.auctions.live.pending import LOST, NO_SERIAL, NOTHING, VOID, WON, HeldBid
 from crossbandit.auctions.live.watermarks import (
     BILLS,
-    CAMPAIGN_OUTAGE,
     DEARER,
     LATE_SHARE,
     LEVELS,
@@ -49,7 +48,8 @@ def advance(engine: Engine, exchange: int, steps: int, forgotten: int) -> None:
                 break
             stream.cursor = engine.pending.after(serial)
             stream.position += 1
-        if is_in_use and stream.position < stream.newest:
+            stream.predicted_wins += settlement.wins_predicted(engine.pending.bid(serial))
+        if is_in_use and stream.position < stream.bids and engine.is_silence_usual(exchange, kind):
             _raise_levels(engine, exchange, kind, steps)
 
 
@@ -110,17 +110,16 @@ def _take_silence(engine: Engine, serial: int, verdict: int) -> int:
     """Give a bid with no notice its evidence. Returns what to learn from it."""
     bid = engine.pending.bid(serial)
     stream = engine.watermarks.streams[bid.exchange, WINS]
-    if verdict == OUTAGE:
-        bid.win_evidence = OUTAGE
-        engine.exchanges[bid.exchange].skip_until = bid.position + int(MOST_DUE * stream.spacing)
-    elif verdict == DEARER and bid.is_blind:
-        bid.win_evidence = OUTAGE  # the odds favour a loss, but money needs more than odds
-    else:
+    is_loss = verdict != OUTAGE
+    if is_loss:
         engine.watermarks.count_missing(bid.exchange, WINS, True)
-        bid.win_evidence = CAMPAIGN_OUTAGE if _extend_campaign_silence(engine, bid) else PASSED
+        is_loss = not _extend_campaign_silence(engine, bid)
+    else:
+        engine.exchanges[bid.exchange].skip_until = bid.position + int(MOST_DUE * stream.spacing)
+    # A rise in prices is the likelier cause of a blind bid's silence, but that is too little to free its money.
+    bid.win_evidence = PASSED if is_loss and not (verdict == DEARER and bid.is_blind) else OUTAGE
     settlement.settle(engine, serial)
     was_awaited = bid.position < stream.newest or bid.timed_out  # being forgotten does not by itself make a loss
-    is_loss = verdict != OUTAGE and bid.win_evidence != CAMPAIGN_OUTAGE
     return LOST if is_loss and was_awaited and engine.terms[0].silence_is_loss else NOTHING
 
 
@@ -132,14 +131,15 @@ def _verdict(engine: Engine, serial: int, kind: int, is_forced: bool) -> int:
     stream = watermarks.streams[bid.exchange, kind]
     watermark = watermarks.watermark(bid.exchange, kind)
     is_passed = bid.position < watermark
-    is_timed_out = engine.pending.has_expired(serial) and not watermarks.is_disordered(bid.exchange, kind)
+    is_timed_out = engine.pending.has_expired(serial) and watermarks.is_timely(bid.exchange, kind)
     if not (is_passed or is_timed_out or is_forced):
         return UNDECIDED
 
     verdict = stream.gap_verdict
     if bid.position > stream.newest:  # no notice has ended the gap yet
         gap = engine.exchanges[bid.exchange].bids - stream.last_noticed
-        verdict = PASSED if watermarks.is_plausible(bid.exchange, kind, gap) else UNDECIDED
+        predicted = engine.exchanges[bid.exchange].predicted_in_all - stream.predicted_at_gap
+        verdict = PASSED if watermarks.is_plausible(bid.exchange, kind, gap, predicted) else UNDECIDED
     elif verdict == UNDECIDED and watermark >= stream.judge_after:
         verdict = stream.gap_verdict = _judge_gap(engine, serial, kind, watermark)
     if verdict == UNDECIDED and is_forced:
@@ -159,6 +159,7 @@ def _judge_gap(engine: Engine, serial: int, kind: int, watermark: int) -> int:
     exchange = pending.bid(serial).exchange
     stream = engine.watermarks.streams[exchange, kind]
     gap = bids = notices = 0
+    predicted = stream.predicted_wins - stream.predicted_at_gap
     while serial != NO_SERIAL and pending.bid(serial).position <= stream.newest:
         bid = pending.bid(serial)
         if gap and not bid.is_probe:  # probes win at any prices
@@ -166,12 +167,17 @@ def _judge_gap(engine: Engine, serial: int, kind: int, watermark: int) -> int:
             notices += _has_notice(bid, kind)
             verdict = verdict_after(gap, bids, notices)
             if verdict != UNDECIDED:
-                stream.judge_after = bid.position  # bids ahead of the watermark lack some of their notices
-                return verdict if bid.position <= watermark else UNDECIDED
+                # Bids ahead of the watermark lack some of their notices. So does a backlog that has only begun to
+                # come, which looks like a rise in prices until a fresh bid has won.
+                stream.judge_after = max(bid.position, stream.suspected_at if verdict == DEARER else 0)
+                return verdict if stream.judge_after <= watermark else UNDECIDED
         elif not gap and _has_notice(bid, kind):
             gap = bid.position - stream.last_noticed
-            if engine.watermarks.is_plausible(exchange, kind, gap):
+            if engine.watermarks.is_plausible(exchange, kind, gap, predicted):
                 return PASSED
+            if bid.position >= stream.suspected_at:
+                stream.suspected_at = engine.exchanges[exchange].bids
+        predicted += settlement.wins_predicted(bid)
         serial = pending.after(serial)
     stream.judge_after = stream.newest + 1
     return UNDECIDED
@@ -179,11 +185,15 @@ def _judge_gap(engine: Engine, serial: int, kind: int, watermark: int) -> int:
 
 @_jit.outline
 def _raise_levels(engine: Engine, exchange: int, kind: int, steps: int) -> None:
-    """Give the bids between the cursor and the newest notice the evidence that they have so far."""
+    """Give the bids ahead of the cursor the evidence that they have so far."""
     watermarks = engine.watermarks
-    cursor = watermarks.streams[exchange, kind].cursor
-    for level in range(LEVELS, 0, -1):
-        reach = watermarks.reach(exchange, kind, level)
+    stream = watermarks.streams[exchange, kind]
+    cursor = stream.cursor
+    # If the cursor lags by more than lateness explains, an outage may lie ahead, for which later notices say nothing.
+    usual_lag = watermarks.lags[exchange, kind, PASSED] + 2 * stream.in_flight
+    furthest = stream.position + usual_lag + int(MOST_DUE * stream.spacing)
+    for level in range(LEVELS if watermarks.knows_lateness(exchange, kind) else 1, 0, -1):
+        reach = min(watermarks.reach(exchange, kind, level), furthest)
         for _ in range(steps):
             last = watermarks.reached[exchange, kind, level]
             serial = cursor if last < cursor else engine.pending.after(last)

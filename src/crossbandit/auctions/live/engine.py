@@ -19,7 +19,7 @@ from crossbandit.auctions.live.ids import Ids, ids
 from crossbandit.auctions.live.model import Model, model
 from crossbandit.auctions.live.pending import PendingBids, pending_bids
 from crossbandit.auctions.live.routes import MOST_EXCHANGES
-from crossbandit.auctions.live.watermarks import BILLS, Watermarks, watermarks
+from crossbandit.auctions.live.watermarks import BILLS, WINS, Watermarks, watermarks
 from crossbandit.auctions.policies.base import Policy
 from crossbandit.auctions.ticks import Tick
 
@@ -35,6 +35,7 @@ class Terms(Record):
     silence_is_loss: bool
     bills_decide: bool
     campaigns: int
+    breakers_closed: int  # how often an outage has ended
     first_compared: int  # the first bid in the holdout's present comparison
     first_in_doubt: int  # the first bid made at a time that the clock does not believe yet
 
@@ -73,6 +74,11 @@ class Engine(NamedTuple):
     def is_mediated(self, exchange: int) -> bool:
         """Whether so many wins go unbilled that the exchange's own auction is not the one that decides."""
         return self.needs_bills(exchange) and self.watermarks.is_silent(exchange, BILLS)
+
+    def is_silence_usual(self, exchange: int, kind: int) -> bool:
+        """Whether a bid that costs nothing gets no notice of it, as far as the exchange has shown so far."""
+        has_reported_none = kind == WINS and not self.exchanges[exchange].reports_losses
+        return has_reported_none or self.watermarks.is_silent(exchange, kind)
 
     def clear_note(self) -> None:
         for index in range(len(self.note)):

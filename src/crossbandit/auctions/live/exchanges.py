@@ -14,6 +14,7 @@ class Exchange(Record):
     unconfirmed: float
     predicted_wins: float
     actual_wins: int
+    predicted_in_all: float  # the wins predicted for all of its bids, learned or not
     last_serial: int  # of its latest bid, or -1
 
     reports_losses: bool  # whether it ever has
@@ -24,9 +25,11 @@ class Exchange(Record):
 
     # The circuit breaker.
     quiet_bids: int  # since its last notice
+    quiet_wins: float  # predicted for them
     quiet_since: float  # the time of the first of them
     unbilled_wins: int  # since its last bill
     unbilled_since: float
+    probe_wins: float  # predicted for the probes since its last win
     in_outage: bool
     outages: int
 
@@ -35,6 +38,7 @@ class Exchange(Record):
 def count_win(exchange: Exchange, now: float) -> None:
     exchange.recent_wins = faded(exchange.recent_wins, True, LONG_MEMORY)
     exchange.recent_bills = faded(exchange.recent_bills, False, LONG_MEMORY)
+    exchange.probe_wins = 0.0
     if not exchange.unbilled_wins:
         exchange.unbilled_since = now
     exchange.unbilled_wins += 1

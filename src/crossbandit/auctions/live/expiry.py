@@ -1,5 +1,7 @@
 """What time does to bids: they expire, and are pushed out of the ring. Neither is by itself evidence of a loss."""
 
+import numpy as np
+
 from crossbandit import _jit
 from crossbandit.auctions.formats import SECOND_PRICE
 from crossbandit.auctions.live import cursors, settlement
@@ -14,7 +16,7 @@ from crossbandit.auctions.live.pending import (
     WAS_UNCONFIRMED,
     HeldBid,
 )
-from crossbandit.auctions.live.watermarks import BILLS, CAMPAIGN_OUTAGE, WINS
+from crossbandit.auctions.live.watermarks import BILLS, WINS
 
 
 @_jit.inline
@@ -89,7 +91,8 @@ def push_out(engine: Engine) -> None:
         for account in accounts_of(bid.campaign):
             engine.accounts.totals[account].pushed_out += 1
 
+    is_held_in_full = bid.expected == np.float32(engine.cost(bid.price, bid.multiplier))
     pending.remember(serial, WAS_BOOKED, bid.is_booked)
-    pending.remember(serial, WAS_UNCONFIRMED, bid.hold == UNCONFIRMED and bid.win_evidence != CAMPAIGN_OUTAGE)
+    pending.remember(serial, WAS_UNCONFIRMED, bid.hold == UNCONFIRMED and is_held_in_full)
     pending.remember(serial, WAS_OTHER_FORMAT, (bid.auction == SECOND_PRICE) != (engine.auction.code == SECOND_PRICE))
     counters.first_held += 1

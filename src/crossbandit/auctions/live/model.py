@@ -92,7 +92,8 @@ class Model(NamedTuple):
         if math.isnan(outcome.minimum) or self.is_limit(request, outcome.minimum):
             return outcome.minimum
         if not minimums.is_absurd(outcome.minimum, request.value, outcome.price):
-            if not minimums.is_echo(echoes, outcome.minimum == outcome.price):
+            # A log's minimums are checked as a whole, before it is learned.
+            if outcome.logged or not minimums.is_echo(echoes, outcome.minimum == outcome.price):
                 return outcome.minimum
             if not outcome.won:
                 self.ties[exchange].ties_lose = 0.0  # the run before this looked like lost ties

@@ -169,8 +169,9 @@ def _replace_outcome(engine: Engine, serial: int, result: int) -> None:
 @_jit.outline
 def _receive(engine: Engine, serial: int, kind: int) -> None:
     bid = engine.pending.bid(serial)
-    seconds = min(engine.clock.time() - bid.time, engine.terms[0].expire_after)  # a backlog is not the usual delay
-    engine.watermarks.receive(bid.exchange, kind, bid.position, engine.exchanges[bid.exchange].bids, max(seconds, 0.0))
+    bids = engine.exchanges[bid.exchange].bids
+    seconds = max(engine.clock.time() - bid.time, 0.0)
+    engine.watermarks.receive(bid.exchange, kind, bid.position, bids, seconds, engine.terms[0].expire_after)
     engine.pending.count_win(serial)
 
 

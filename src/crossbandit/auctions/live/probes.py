@@ -12,32 +12,31 @@ from crossbandit.auctions.live.campaigns.accounts import CURRENT, accounts_of
 from crossbandit.auctions.live.engine import Engine
 from crossbandit.auctions.live.watermarks import BILLS, MOST_DUE, WINS
 
-PROBES = 0.1  # the most bids that are probes and, in an outage, the most of a budget's pace that they take
-_FIRST_RAISE = 4.0  # a probe is at most this many times the usual bid, at first
+PROBES = 0.1  # the most bids that are probes and the most of a budget's pace that they take
+_FIRST_RAISE = 8.0  # a probe is at most this many times the unpaced bid, at first
 _LEAST_WAIT = 10.0  # seconds: a burst of bids is no outage
 _DELAYS_WAITED = 3.0  # and nor is the pause between deliveries, which is twice the mean delay
 
 
 @_jit.inline
-def _is_overdue(engine: Engine, exchange: int, kind: int, count: int, since: float) -> bool:
-    """Whether the `count` bids or wins from the time `since` should have had a notice by now."""
-    waited = (
-        engine.clock.time() - since > _LEAST_WAIT + _DELAYS_WAITED * engine.watermarks.streams[exchange, kind].delay
-    )
-    return waited and not engine.watermarks.is_plausible(exchange, kind, count)
+def _is_overdue(engine: Engine, exchange: int, kind: int, count: int, wins: float, since: float) -> bool:
+    """Whether `count` bids from the time `since`, with this many `wins`, should have had a notice by now."""
+    wait = _LEAST_WAIT + _DELAYS_WAITED * engine.watermarks.streams[exchange, kind].delay
+    return engine.clock.time() > since + wait and not engine.watermarks.is_plausible(exchange, kind, count, wins)
 
 
 @_jit.inline
 def watch_for_outage(engine: Engine, number: int) -> bool:
     """Whether an exchange's breaker is open, which any notice ends. Outages of bills alone are only counted."""
     exchange = engine.exchanges[number]
-    is_open = _is_overdue(engine, number, WINS, exchange.quiet_bids, exchange.quiet_since)
-    bills_stopped = engine.needs_bills(number)
-    bills_stopped = bills_stopped and _is_overdue(
-        engine, number, BILLS, exchange.unbilled_wins, exchange.unbilled_since
-    )
-    exchange.outages += (is_open or bills_stopped) and not exchange.in_outage
-    exchange.in_outage = is_open or bills_stopped
+    is_open = _is_overdue(engine, number, WINS, exchange.quiet_bids, exchange.quiet_wins, exchange.quiet_since)
+    in_outage = is_open
+    if engine.needs_bills(number) and not is_open:
+        unbilled = exchange.unbilled_wins
+        in_outage = _is_overdue(engine, number, BILLS, unbilled, float(unbilled), exchange.unbilled_since)
+    exchange.outages += in_outage and not exchange.in_outage
+    engine.terms[0].breakers_closed += exchange.in_outage and not in_outage
+    exchange.in_outage = in_outage
     return is_open
 
 
@@ -62,11 +61,11 @@ def share(overdue: float) -> float:
 
 
 @_jit.inline
-def price(usual: int, furthest: int, overdue: float, draw: float) -> int:
-    """A bid between the `usual` one and the `furthest` that would still earn something."""
-    most = _most_raise(max(overdue, 0.0))
+def price(usual: int, furthest: int, overdue: float, multiplier: float, draw: float) -> int:
+    """A bid between the `usual` one, paced by `multiplier`, and the `furthest` that profits; mostly near that."""
+    most = _most_raise(max(overdue, 0.0)) / multiplier
     ratio = min(max(furthest / usual, 1 / most), most)
-    return round(usual * math.pow(ratio, math.sqrt(draw)))
+    return round(usual * math.pow(ratio, 1 - draw**3))
 
 
 @_jit.inline
@@ -79,10 +78,13 @@ def has_room(engine: Engine, campaign: int, probability: float) -> bool:
 
 
 @_jit.inline
-def trickle(engine: Engine, campaign: int, cost: float) -> float:
-    """The share of auctions in which a breaker lets a probe of this cost through."""
-    allowed = PROBES
+def trickle(engine: Engine, campaign: int, exchange: int, cost: float) -> float:
+    """The share of auctions in which budgets allow a probe of this cost.
+
+    It halves with each win that probes should have had by now, until they keep to a small part of the budgets' pace.
+    """
+    affordable = 1.0
     for account in accounts_of(campaign):
         if engine.accounts.periods[account, CURRENT].amount:
-            allowed = min(allowed, PROBES * engine.pacer.plans[account].target / cost)
-    return allowed
+            affordable = min(affordable, engine.pacer.plans[account].target / cost)
+    return PROBES * max(affordable, math.pow(0.5, engine.exchanges[exchange].probe_wins))

@@ -11,7 +11,7 @@ from crossbandit.auctions.live.campaigns.accounts import Entry
 from crossbandit.auctions.live.engine import Engine
 from crossbandit.auctions.live.holdout import NO_TRIAL
 from crossbandit.auctions.live.pending import IN_FULL, LIKELY, LOST, NOTHING, RELEASED, UNCONFIRMED, WON, HeldBid
-from crossbandit.auctions.live.watermarks import BILLS, CAMPAIGN_OUTAGE, OUTAGE, PASSED, UNDECIDED, WINS
+from crossbandit.auctions.live.watermarks import BILLS, OUTAGE, PASSED, UNDECIDED, WINS
 
 _LEAST_PROBABILITY = 0.01  # no prediction is trusted to be nearer to 0 or 1
 
@@ -20,6 +20,12 @@ _LEAST_PROBABILITY = 0.01  # no prediction is trusted to be nearer to 0 or 1
 def bounded(probability: float) -> float:
     """A win probability to budget with. For a policy that gives none, the accounts' cost ratio corrects the guess."""
     return 0.5 if math.isnan(probability) else min(max(probability, _LEAST_PROBABILITY), 1 - _LEAST_PROBABILITY)
+
+
+@_jit.inline
+def wins_predicted(bid: HeldBid) -> float:
+    """A bid's win probability, or 1 if its policy has no model."""
+    return 1.0 if math.isnan(bid.probability) else float(bid.probability)
 
 
 @_jit.inline
@@ -41,7 +47,9 @@ def settle(engine: Engine, serial: int) -> None:
     win_stands = awaits_bill(bid) and bid.bill_evidence != PASSED
     is_charged = bid.is_billed or (win_stands and (has_expired or not engine.needs_bills(bid.exchange)))
     if is_charged != bid.is_booked:
-        bid.overran = bid.hold == RELEASED if is_charged else bid.overran
+        if is_charged:  # a few wins are expected behind a watermark, so those overrun only if they pass the budget
+            is_expected = not has_expired and PASSED in (bid.win_evidence, bid.bill_evidence)
+            bid.overran = bid.hold == RELEASED and not is_expected
         book(engine, serial, 1 if is_charged else -1)
 
     is_in_doubt = not is_charged and (bid.heard == NOTHING or awaits_bill(bid))
@@ -60,18 +68,19 @@ def _hold_for(engine: Engine, bid: HeldBid, has_expired: bool) -> tuple[int, flo
         evidence = bid.win_evidence
         probability = bounded(bounded(bid.probability) * engine.accounts.cost_ratio(bid.campaign))
         silence_is_usual = engine.watermarks.is_silent(bid.exchange, WINS)
-        silence_is_usual |= not engine.exchanges[bid.exchange].reports_losses
     silence_is_loss = engine.terms[0].silence_is_loss
 
     if evidence == PASSED and (has_expired or (silence_is_usual and silence_is_loss)):
         return RELEASED, 0.0
     kind = LIKELY
-    if evidence == OUTAGE or (bid.is_blind and bid.heard == NOTHING and evidence < PASSED):
+    # In an outage, only an ordinary bid on an exchange that never reports losses is as likely to lose as ever.
+    is_blind = bid.is_blind and bid.heard == NOTHING and evidence != PASSED
+    if is_blind or (evidence == OUTAGE and (bid.heard == WON or not silence_is_usual)):
         kind = IN_FULL
         probability = 1.0
-    elif evidence == UNDECIDED or not silence_is_loss or (evidence < PASSED and not silence_is_usual):
+    elif evidence == UNDECIDED or not silence_is_loss:
         kind = IN_FULL
-    elif evidence != CAMPAIGN_OUTAGE and silence_is_usual:
+    elif evidence < PASSED:
         unreported_win = probability * 0.5 ** (evidence - 1)
         probability = unreported_win / (unreported_win + 1 - probability)  # Bayes' rule
     if has_expired:

@@ -15,7 +15,7 @@ from crossbandit.auctions.live.holdout import BASELINE, OURS, gain
 from crossbandit.auctions.live.holdout import Gain as Gain
 from crossbandit.auctions.live.pending import LOST, WON
 from crossbandit.auctions.live.rings import read_ring
-from crossbandit.auctions.live.watermarks import BILLS, PASSED, WINS
+from crossbandit.auctions.live.watermarks import BILLS, WINS
 
 
 @dataclass(frozen=True)
@@ -159,9 +159,7 @@ def held_bids(engine: Engine, first: int, last: int) -> HeldBids:
     whole = {name: bids[name].astype(np.int64) for name in ("side", "auction", "exchange", "campaign", "key_count")}
     counts, first_key = whole.pop("key_count"), int(bids["first_key"][0]) if len(bids) else 0
     booked = bids["is_booked"]
-    never_billed = (bids["heard"] == WON) & (bids["is_withdrawn"] | (bids["bill_evidence"] == PASSED))
-    presumed = (bids["learned"] == LOST) & (bids["heard"] != WON)
-    lost = ~booked & ((bids["heard"] == LOST) | presumed | (never_billed & (bids["learned"] != WON)))
+    lost = ~booked & ((bids["heard"] == LOST) | (bids["learned"] == LOST) | bids["is_withdrawn"])
     won = booked | (~lost & (bids["learned"] == WON))
     paid = np.where(np.isnan(bids["reported_price"]), money(bids["price"]), bids["reported_price"])
     return HeldBids(

@@ -19,11 +19,11 @@ from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.live.pending import NO_SERIAL
 
 WINS, BILLS = range(2)
-# The evidence that a bid will get no notice. The first levels are reached on the way to the watermark: at level 1 a
-# later bid has had its notice, and at each next one, half as many notices are still to come.
+# The evidence that a bid will get no notice. The first levels are reached on the way to the watermark: at level 1 some
+# notice has come since the bid was made, and at each next one, half as many notices are still to come.
 UNDECIDED, LEVELS = 0, 4
-PASSED, OUTAGE, CAMPAIGN_OUTAGE = range(LEVELS + 1, LEVELS + 4)
-DEARER = CAMPAIGN_OUTAGE + 1  # of a gap: it is long because prices rose
+PASSED, OUTAGE = LEVELS + 1, LEVELS + 2
+DEARER = OUTAGE + 1  # of a gap: it is long because prices rose
 
 LATE_SHARE = 0.05  # of notices come behind the watermark. Missing these scales the win curve, and moves no bid
 SILENT_SHARE = 3 * LATE_SHARE  # with more of its notices missing, an exchange does not send them as a rule
@@ -38,18 +38,24 @@ _BUCKETS = 128  # four for each doubling
 
 class Stream(Record):
     received: int
+    bids: int  # that the exchange had had when the last notice came
     newest: int  # the position of the newest bid with a notice, or -1
     in_flight: int  # the median number of bids that are made before a bid's notice comes
     delay: float  # the mean of that in seconds
     recently_late: float  # the share of the last few notices that came behind the watermark
+    recently_expired: float  # and that came after their bids had expired
+    backlog: int  # by how many its notices have outrun `newest`, which cannot go on for long
     widest: int  # the last bucket in use
 
     # The cursor goes over the exchange's bids in order.
     cursor: int  # the serial of its next bid, or NO_SERIAL
     position: int  # that bid's
     last_noticed: int  # the position of the last bid with a notice that it went over, or -1
+    predicted_wins: float  # of all the bids that it has gone over
+    predicted_at_gap: float  # that sum at the last one with a notice
     gap_verdict: int  # on the gap that it is in
     judge_after: int  # while that is UNDECIDED, the position that the watermark must pass for another try
+    suspected_at: int  # the exchange's count of bids when the cursor last came to an implausible gap
     gaps: int  # the number measured
     spacing: float  # their mean length, which is the bids for each notice
     missing_share: float  # of the notices that it looked for: loss notices in the stream of wins, or bills
@@ -85,35 +91,49 @@ class Watermarks(NamedTuple):
 
     def reach(self, exchange: int, kind: int, level: int) -> int:
         """The bids before this position have evidence of this level."""
-        return int(self.streams[exchange, kind].newest - self.lags[exchange, kind, level])
+        stream = self.streams[exchange, kind]
+        return stream.bids if level == 1 else int(stream.newest - self.lags[exchange, kind, level])
+
+    def knows_lateness(self, exchange: int, kind: int) -> bool:
+        """The first notices are the quickest ones, so a few will do only if bidding has lasted for several delays."""
+        stream = self.streams[exchange, kind]
+        has_lasted = stream.received >= WITNESSES and stream.newest > WITNESSES * stream.in_flight
+        return has_lasted or stream.received >= SHORT_MEMORY
 
     def watermark(self, exchange: int, kind: int) -> int:
-        """It waits while lateness is not known: at first, and while notices come later than they used to."""
+        """It waits while lateness is not known: at first, when notices turn late, and until a backlog has ended."""
         stream = self.streams[exchange, kind]
-        if stream.received < SHORT_MEMORY or self.is_disordered(exchange, kind):
+        is_disordered = stream.recently_late > 2 * LATE_SHARE or stream.backlog > SHORT_MEMORY
+        if is_disordered or not self.knows_lateness(exchange, kind):
             return 0
         return self.reach(exchange, kind, PASSED)
 
-    def is_disordered(self, exchange: int, kind: int) -> bool:
-        """Whether the latest notices came much later than usual, as when a backlog is being delivered."""
-        return self.streams[exchange, kind].recently_late > 2 * LATE_SHARE
+    def is_timely(self, exchange: int, kind: int) -> bool:
+        """Whether notices come before their bids expire, as they do not while a backlog is being delivered."""
+        return self.streams[exchange, kind].recently_expired <= 2 * LATE_SHARE
 
     def is_silent(self, exchange: int, kind: int) -> bool:
         """Whether losses go unreported or, for bills, whether many wins are never charged for."""
         return self.streams[exchange, kind].missing_share > SILENT_SHARE
 
-    def is_plausible(self, exchange: int, kind: int, gap: int) -> bool:
-        """Whether this many bids could have had no notice by chance."""
-        return gap <= MOST_DUE * self.streams[exchange, kind].spacing
+    def is_plausible(self, exchange: int, kind: int, gap: int, predicted_wins: float) -> bool:
+        """Whether `gap` bids could have had no notice by chance, going by the recent rate or else by the model.
 
-    def receive(self, exchange: int, kind: int, position: int, bids: int, seconds: float) -> None:
-        """Count a notice for the bid at `position`, which came this late, when the exchange had had `bids`."""
+        Real traffic has runs of auctions that are not worth winning, which the rate alone would take for outages.
+        """
+        return gap <= MOST_DUE * self.streams[exchange, kind].spacing or predicted_wins <= MOST_DUE
+
+    def receive(self, exchange: int, kind: int, position: int, bids: int, seconds: float, wait: float) -> None:
+        """Count a notice for the bid at `position`, made `seconds` ago, of `bids`. A bid expires after `wait`."""
         stream = self.streams[exchange, kind]
         self.measure_lateness(exchange, kind, position)
         self.tally(exchange, kind, _IN_FLIGHT, bids - position)
         stream.received += 1
+        stream.bids = bids
+        stream.backlog = max(stream.backlog + 1 - max(position - stream.newest, 0), 0)
         stream.newest = max(stream.newest, position)
-        stream.delay += (seconds - stream.delay) / min(stream.received, LONG_MEMORY)
+        stream.recently_expired = faded(stream.recently_expired, seconds >= wait, SHORT_MEMORY)
+        stream.delay += (min(seconds, wait) - stream.delay) / min(stream.received, LONG_MEMORY)
         if stream.received < SHORT_MEMORY or not stream.received % SHORT_MEMORY:
             self.refresh(exchange, kind)
 
@@ -159,6 +179,7 @@ class Watermarks(NamedTuple):
             stream.gaps += 1
             stream.spacing += (position - stream.last_noticed - stream.spacing) / min(stream.gaps + 1, 3 * SHORT_MEMORY)
         stream.last_noticed = position
+        stream.predicted_at_gap = stream.predicted_wins
         stream.gap_verdict = UNDECIDED
         stream.judge_after = 0
 

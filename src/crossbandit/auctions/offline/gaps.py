@@ -46,14 +46,14 @@ def gaps_of(wins: Whole, heard: Floats | None, losses: Whole, bids: int) -> Gaps
 def _judge(marks: Watermarks, wins: Whole, arrivals: Whole, bids: int, is_outage: Mask) -> tuple[int, bool]:
     stream = marks.streams[0, WINS]
     for position in arrivals:
-        marks.receive(0, WINS, position, bids, 0.0)
+        marks.receive(0, WINS, position, bids, 0.0, 1.0)
     for index in range(len(wins)):
         gap = wins[index] - stream.last_noticed
-        if not marks.is_plausible(0, WINS, gap):
+        if not marks.is_plausible(0, WINS, gap, float(gap)):
             witnesses = min(WITNESSES, len(wins) - 1 - index)
             last = wins[index + WITNESSES] if witnesses == WITNESSES else bids - 1
             verdict = verdict_after(gap, last - wins[index], witnesses)
             is_outage[index] = verdict in (OUTAGE, UNDECIDED)
             stream.gap_verdict = OUTAGE if is_outage[index] else verdict
         marks.end_gap(0, WINS, wins[index])
-    return marks.reach(0, WINS, PASSED), marks.is_plausible(0, WINS, bids - stream.last_noticed)
+    return marks.reach(0, WINS, PASSED), marks.is_plausible(0, WINS, bids - stream.last_noticed, float(bids))

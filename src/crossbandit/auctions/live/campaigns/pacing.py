@@ -42,13 +42,14 @@ class Plan(Record):
 
     auctions: int
     number: int  # of the current period
-    time: float  # of the last auction, on that schedule
+    time: float  # the latest seen in it
     left_number: int  # the period before the last change, and when it was left
     left_at: float
 
     multiplier: float
     target: float  # the money for each auction that is left
     slack: float  # the target, over what an auction would cost with no pacing
+    breakers_closed: int  # the bidder's count, at the last auction
     forgone: float  # the part of the holdout's share that its bids have not spent
 
     # Traffic is in seconds of average traffic.
@@ -63,6 +64,7 @@ class Demand(Record):
     auctions: float
     cost: float
     squares: float  # of multipliers
+    refused: float  # the part of those for auctions in which a breaker allowed no bid
     committed: float  # the account's, at the last auction
 
 
@@ -112,6 +114,17 @@ class Pacer(NamedTuple):
             plan.forgone += plan.target * (1 - 1 / plan.slack)  # given to our bids, it would flatter them
         return multiplier
 
+    def count_refusal(self, account: int, side: int) -> None:
+        self.demands[account, int(side == BASELINE)].refused += min(max(self.plans[account].slack, 0.0), 1.0)
+
+    def resume_after(self, account: int, breakers_closed: int) -> None:
+        """When an outage ends, forget demand as far as it was measured on auctions in which no bid was allowed."""
+        if self.plans[account].breakers_closed != breakers_closed:
+            self.plans[account].breakers_closed = breakers_closed
+            for side in range(2):
+                demand = self.demands[account, side]
+                _forget(demand, max(1 - demand.refused / max(demand.squares, 1e-300), 0.0) ** 3)
+
     def find_period(self, account: int, accounts: Accounts, time: float, serial: int) -> None:
         """Move to the period that `time` is in. Only a period that is new brings new money."""
         plan = self.plans[account]
@@ -129,8 +142,8 @@ class Pacer(NamedTuple):
                 plan.recent_auctions = plan.recent_traffic = 0.0  # the jump was taken for a time with no traffic
             plan.left_number = plan.number
             plan.left_at = plan.time
+        plan.time = max(plan.time, time) if number == plan.number else time
         plan.number = number
-        plan.time = time
 
     def carry_over(self, account: int, accounts: Accounts) -> None:
         """Begin a period, whose account has been reset, from what the last one showed."""
@@ -142,9 +155,7 @@ class Pacer(NamedTuple):
             demand = self.demands[account, side]
             carried = _CARRIED * accounts.periods[account, CURRENT].amount
             kept = min(carried / demand.cost, 1.0) if demand.cost > 0 else 0.0
-            demand.cost *= kept
-            demand.squares *= kept
-            demand.auctions *= kept
+            _forget(demand, kept)
         self.rebase(account, accounts)
 
     def rebase(self, account: int, accounts: Accounts) -> None:
@@ -194,7 +205,16 @@ def _measure(demand: Demand, committed: float, memory: float) -> None:
     fading = 1 - 1 / (1 + min(demand.auctions, memory))
     demand.cost = (demand.cost + committed - demand.committed) * fading
     demand.squares *= fading
+    demand.refused *= fading
     demand.committed = committed
+
+
+@_jit.inline
+def _forget(demand: Demand, kept: float) -> None:
+    demand.auctions *= kept
+    demand.cost *= kept
+    demand.squares *= kept
+    demand.refused = 0.0
 
 
 def pacer() -> Pacer:
