@@ -67,7 +67,7 @@ class Connection(HttpToolsProtocol):
         else:
             self._timer = self.loop.call_later(self.tick, self._count_down)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._head_bytes += len(data)
         super().data_received(data)
         if self._head_bytes > MOST_HEAD_BYTES and not self.transport.is_closing():
