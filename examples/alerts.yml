@@ -36,6 +36,19 @@ groups:
         annotations:
           summary: "{{ $labels.campaign }} has passed its budget by over 1%."
 
+      - alert: ExchangeOutage
+        expr: crossbandit_exchange_in_outage == 1
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: "Notices or bills from {{ $labels.exchange }} have stopped. Its bids go on counting against budgets."
+
+      - alert: MoneyUnconfirmed
+        expr: delta(crossbandit_exchange_unconfirmed[1h]) > 0.01 * delta(crossbandit_exchange_spend[1h])
+        labels: {severity: ticket}
+        annotations:
+          summary: "Bids on {{ $labels.exchange }} expired with no notice in an outage. Check them against its invoice."
+
       - alert: CampaignPacedHard
         expr: crossbandit_campaign_pacing_multiplier < 0.05 and crossbandit_campaign_budget_left > 0
         for: 1h
@@ -54,12 +67,26 @@ groups:
 
       - alert: NoticesNotUnderstood
         expr: |
-          rate(crossbandit_odd_notices_total{cause!="audit"}[15m])
+          rate(crossbandit_odd_notices_total{cause!~"audit|encrypted_price"}[15m])
           > ignoring (cause) group_left 0.05 * sum without (status) (rate(crossbandit_outcomes_total[15m]))
         for: 30m
         labels: {severity: ticket}
         annotations:
           summary: "Over 5% of notices have the fault {{ $labels.cause }}."
+
+      - alert: MinimumsIgnored
+        expr: rate(crossbandit_exchange_ignored_minimums_total[1h]) > 0.05 * rate(crossbandit_exchange_bids_total[1h])
+        for: 1h
+        labels: {severity: ticket}
+        annotations:
+          summary: "Minimums to win from {{ $labels.exchange }} repeat the bid or are in another unit. Check its macro."
+
+      - alert: BatchRowsRefused
+        expr: rate(crossbandit_refused_rows_total[15m]) > 0.01 * rate(crossbandit_auctions_total[15m])
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: Rows of /bids or /outcomes are refused. The replies give the causes.
 
       - alert: BidsPushedOut
         expr: rate(crossbandit_pushed_out_total[15m]) > 0.01 * rate(crossbandit_bids_total[15m])
