@@ -11,7 +11,7 @@ import uvicorn
 from crossbandit.service import connections, forking, monitoring, server
 
 pytestmark = pytest.mark.anyio
-HEALTH = b"GET /health HTTP/1.1\r\n\r\n"
+HEALTH = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
 
 @pytest.fixture
@@ -49,8 +49,8 @@ async def dropped(reader):
     [
         b"",
         b"GET /hea",
-        b"POST /bid HTTP/1.1\r\nContent-Length: 20\r\n\r\n{",
-        b"POST /win HTTP/1.1\r\nContent-Length: 20\r\n\r\n{",
+        b"POST /bid HTTP/1.1\r\nHost: localhost\r\nContent-Length: 20\r\n\r\n{",
+        b"POST /win HTTP/1.1\r\nHost: localhost\r\nContent-Length: 20\r\n\r\n{",
         HEALTH + b"GET /hea",
     ],
 )
@@ -78,7 +78,7 @@ async def test_the_limit_on_a_head_holds_however_it_is_sent(connect, before, siz
     reader, writer = await connect(before)
     if before:
         await reader.readuntil(b"}")
-    writer.write(b"GET /health HTTP/1.1\r\nCookie: " + b"x" * size * 1000 + b"\r\n" * ending)
+    writer.write(b"GET /health HTTP/1.1\r\nHost: localhost\r\nCookie: " + b"x" * size * 1000 + b"\r\n" * ending)
     with suppress(ConnectionError):  # a reset can overtake the reply
         assert (await reader.readline()).split()[1] == status
         return
@@ -93,13 +93,13 @@ async def test_an_abandoned_page_is_not_drawn_and_the_model_waits_for_none(conne
         return lambda: time.sleep(600)
 
     async def page():
-        _, writer = await connect(b"GET / HTTP/1.1\r\n\r\n")
+        _, writer = await connect(b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n")
         await (await connect(HEALTH))[0].readuntil(b"}")
         return writer
 
     monkeypatch.setattr(monitoring, "page", endless)
     drawing, *waiting = [await page() for _ in range(5)]
-    assert b"200 OK" in await (await connect(b"GET /model HTTP/1.1\r\n\r\n"))[0].readline()
+    assert b"200 OK" in await (await connect(b"GET /model HTTP/1.1\r\nHost: localhost\r\n\r\n"))[0].readline()
     for writer in waiting:
         writer.close()
     await page()

@@ -208,7 +208,7 @@ class Notices:
         # The notices may be on another clock, as in another time zone, which keeps only their order.
         shares_clock = delays and -_CLOCK_SKEW <= np.median(delays) <= self._expire_after
         self._end = self._last_notice if shares_clock else last_heard
-        if not delays:
+        if matched and not delays:
             self._last_settled = last_heard - _UNTIMED_WAIT * (last_heard - start)
         return matched
 
