@@ -57,7 +57,7 @@ def test_a_server_with_a_token_keeps_its_secrets_and_stops_cleanly(benchmark, tm
             assert token not in str(bid)
             assert client.get(bid["nurl"]).headers["crossbandit-status"] == "applied"
         with socket.create_connection(("127.0.0.1", plain.port), timeout=10) as endless, suppress(ConnectionError):
-            endless.sendall(b"GET /win HTTP/1.1\r\nCookie: " + b"x" * 70_000)
+            endless.sendall(b"GET /win HTTP/1.1\r\nHost: localhost\r\nCookie: " + b"x" * 70_000)
             assert endless.recv(100).startswith(b"HTTP/1.1 400")
         for path in (tmp_path / "state", *(tmp_path / "state").iterdir()):
             assert not path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO), path

@@ -27,7 +27,7 @@ class Readings(Record):
     believed: int  # the distinct times taken
     doubted: float  # a time that is far off, or NaN
     repeats: int  # the calls that have agreed with it
-    # The last jump: the caller's time and the skew before it, and `time` after it.
+    # The last long jump: the caller's time and the skew before it, and `time` after it.
     left_at: float
     left_skew: float
     arrived_at: float
@@ -93,6 +93,9 @@ class Clock(NamedTuple):
         calendar = self.calendar()
         elapsed = state.time - state.arrived_at
         returns = -leap <= time - skew - state.left_at <= elapsed + abs(time - state.time) / 2
+        # An ordinary pause must not hide a longer jump, which may yet return.
+        last_length = abs(state.arrived_at - skew - state.left_at)
+        is_minor = not returns and max(abs(time - state.time), elapsed) < last_length / 2
         first_was_wrong = state.believed == 1 and time > state.time + _YEAR
         if returns:
             state.skew = state.left_skew
@@ -102,9 +105,10 @@ class Clock(NamedTuple):
         else:
             state.time = time
             state.gap += _FIRST_GAP  # calls may have become sparse; if not, this soon fades
-        state.left_at = calendar
-        state.left_skew = skew
-        state.arrived_at = state.time
+        if not is_minor:
+            state.left_at = calendar
+            state.left_skew = skew
+            state.arrived_at = state.time
         return float(state.skew - skew)
 
 
