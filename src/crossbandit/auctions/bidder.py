@@ -27,11 +27,12 @@ from crossbandit.auctions.live.calls import BUSY, NO_FLOATS, Calls
 from crossbandit.auctions.live.campaigns.budget import Budget
 from crossbandit.auctions.live.campaigns.registry import Budgets
 from crossbandit.auctions.live.clock import LATEST_TIME
+from crossbandit.auctions.live.costs import BILLED
 from crossbandit.auctions.live.engine import Engine, engine
 from crossbandit.auctions.live.holdout import is_held_out
 from crossbandit.auctions.live.ids import LARGEST_BASE, MOST_CAMPAIGNS, NO_ID
 from crossbandit.auctions.live.lock import Lock, uninterrupted, watch_forks
-from crossbandit.auctions.live.notices import BILLED, STATUSES
+from crossbandit.auctions.live.notices import STATUSES
 from crossbandit.auctions.live.pending import LOST, VOID
 from crossbandit.auctions.live.routes import CEILING, MOST_EXCHANGES, Routes, checked_name, names_by_row
 from crossbandit.auctions.live.settings import CHANGEABLE, changing, plain_settings

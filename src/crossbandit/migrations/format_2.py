@@ -19,7 +19,7 @@ RELEASED, IN_FULL, LIKELY = range(3)
 WAITING, LAPSED, EXPIRED = range(3)
 _SECOND_PRICE, _BASELINE = 1, 2
 _PASSED, _NO_SERIAL = 5, 2**62
-_CLEARING_PRICE, _BILL = 1, 3
+_CLEARING_PRICE, _BILL = 1, 4  # as sources that any later bill can correct
 
 _KEPT = ("terms", "lessons", "clock", "account_holdout", "pacing_demands", "id_runs", "bid_capacity", "bid_notes")
 _NEW = ("exchange_echoes", "stream_histograms", "stream_lags", "stream_reached", "account_silences")
@@ -47,7 +47,9 @@ def upgraded(kind: str, settings: dict[str, Any], old: Arrays) -> tuple[dict[str
         "bid_counters": _without(counters, "unsettled", "calls"),
         "bids": bids,
         "bid_keys": old["bid_keys"],
-        "bids_forgotten": forgotten,
+        "forgotten_facts": forgotten,
+        "forgotten_places": NO_ROWS,
+        "forgotten_balances": NO_ROWS,
     }
 
 
@@ -73,6 +75,8 @@ def _bids(settings: dict[str, Any], old: NDArray[Any], totals: NDArray[Any]) -> 
         heard=heard,
         reported_price=np.select([is_billed, has_clearing], [old["charge"], clearing], np.nan),
         price_source=source,
+        impressions_source=_BILL * is_billed,
+        is_trusted=heard == WON,  # format 2 did not know who had sent a notice, and let no loss undo a win
         has_outcome=old["heard"] != NOTHING,
         is_billed=is_billed,
         timed_out=old["stage"] == EXPIRED,

@@ -21,7 +21,8 @@ from crossbandit.auctions.bids import Bid, Bids
 from crossbandit.auctions.features.requests import plain
 from crossbandit.auctions.live.calls import NO_FLOATS, UNTRUSTED
 from crossbandit.auctions.live.campaigns.budget import Budget
-from crossbandit.auctions.live.notices import BILLED, STATUSES
+from crossbandit.auctions.live.costs import BILLED
+from crossbandit.auctions.live.notices import STATUSES
 from crossbandit.errors import InputError
 
 Segment = str | tuple[str, ...] | None
@@ -115,7 +116,7 @@ class Observed(Struct, tag=2, array_like=True, omit_defaults=True, gc=False):
     paid: float | None = None
     multiplier: float | None = None
     is_bill: bool = False
-    is_trusted: bool = True  # whether it came with the token
+    is_trusted: bool = False  # whether it is known to have come with the token, which older journals do not say
 
     def apply(self, bidder: Bidder) -> str:
         kind = (BILLED if self.is_bill else RESULTS[self.won]) + UNTRUSTED * (not self.is_trusted)
@@ -130,7 +131,7 @@ class Observed(Struct, tag=2, array_like=True, omit_defaults=True, gc=False):
 
 
 class ObservedMany(Struct, tag=3, array_like=True, omit_defaults=True, gc=False):
-    """The same in columns, all of which came with the token. One that no row filled is None."""
+    """The same in columns. One that no row filled is None."""
 
     now: float
     ids: list[int]
@@ -140,6 +141,7 @@ class ObservedMany(Struct, tag=3, array_like=True, omit_defaults=True, gc=False)
     paid: list[float | None] | None = None
     multipliers: list[float | None] | None = None
     are_bills: list[bool] | None = None
+    is_trusted: bool = False
 
     def apply(self, bidder: Bidder) -> Whole:
         """The status of each row, which is under 0 if that row was refused."""
@@ -147,6 +149,7 @@ class ObservedMany(Struct, tag=3, array_like=True, omit_defaults=True, gc=False)
         kinds = arguments.results(np.array(self.won, float), len(bids))
         if self.are_bills:
             kinds[np.array(self.are_bills)] = BILLED
+        kinds += UNTRUSTED * (not self.is_trusted)
         minimums, paid, multipliers = (
             np.array(column, float) if column else NO_FLOATS for column in (self.minimums, self.paid, self.multipliers)
         )

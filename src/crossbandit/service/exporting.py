@@ -107,7 +107,7 @@ class _Spool:
 
     def play(self, event: Event, folder: Path) -> None:
         bids = bids_in(event)
-        # Outcomes depend on neither the model nor budgets.
+        # Outcomes do not depend on budgets, and with no model, outages are judged by the rate of wins, as in `fit`.
         if isinstance(event, Priced):
             event = msgspec.structs.replace(event, segment=None, features=None)
         elif isinstance(event, PricedMany):

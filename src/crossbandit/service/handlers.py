@@ -25,6 +25,7 @@ from crossbandit.service.store import Store, Unavailable
 
 _OPTIONAL = ("features", "exchange", "campaign", "auction", "ceiling", "auction_id")  # in the events' order
 _RECEIPTS = list(map(Receipt, STATUSES))
+_NO_URLS = "to return notice URLs, the server must be started with --public-url"
 _Row = TypeVar("_Row", Auction, Outcome)
 
 
@@ -44,7 +45,9 @@ class Handlers:
         self.loop_lag = Histogram()
 
     async def bid(self, asked: Auction) -> Offer | None:
-        self._admit(asked.urls)
+        self.store.check()
+        if asked.urls and self.public_url is None:
+            raise InputError(_NO_URLS)
         event = Priced(
             time(), asked.value, asked.floor or 0.0, asked.segment, asked.baseline, 0, 0.0, *_optional(asked)
         )
@@ -63,8 +66,10 @@ class Handlers:
         return self._offer(asked, event.id, event.price)
 
     async def bid_many(self, rows: list[Auction | Refusal]) -> list[Offer | Refusal | None]:
+        self.store.check()
+        if self.public_url is None:
+            rows = [Refusal(_NO_URLS) if type(row) is Auction and row.urls else row for row in rows]
         asked = _without_refusals(rows)
-        self._admit(any(row.urls for row in asked))
         try:
             event = self._price_many(asked)
         except InputError:
@@ -144,6 +149,7 @@ class Handlers:
         ids, prices, won = [bid.id for bid in bids], [bid.price for bid in bids], [row.won for row in outcomes]
         amounts = (_column(outcomes, name) for name in ("min_to_win", "price", "multiplier"))
         event = ObservedMany(time(), ids, prices, won, *amounts)
+        event.is_trusted = True
         if any(row.billed for row in outcomes):
             event.are_bills = [row.billed for row in outcomes]
         statuses = event.apply(self.bidder)
@@ -165,7 +171,7 @@ class Handlers:
         most = bid.multiplier or self.dialects.max_multiplier
         multiplier = self._capped(notice.multiplier or None, most, "multiplier_above_limit")
         minimum = paid if bid.is_second_price and kind == "win" and paid else notice.minimum
-        event = Observed(time(), bid.id, bid.price, notice.won, minimum, paid, multiplier, kind == "billing", False)
+        event = Observed(time(), bid.id, bid.price, notice.won, minimum, paid, multiplier, kind == "billing")
         try:
             status = self._apply(event)
         except InputError:
@@ -211,7 +217,7 @@ class Handlers:
 
     def _observed(self, outcome: Outcome, bid: SignedBid) -> Observed:
         amounts = outcome.min_to_win, outcome.price, outcome.multiplier
-        return Observed(time(), bid.id, bid.price, outcome.won, *amounts, outcome.billed)
+        return Observed(time(), bid.id, bid.price, outcome.won, *amounts, outcome.billed, is_trusted=True)
 
     def _capped(self, amount: float | None, most: float, oddity: str) -> float | None:
         if amount is None or amount <= most:
@@ -224,11 +230,6 @@ class Handlers:
         self.store.queue(event)
         return status
 
-    def _admit(self, wants_urls: bool) -> None:
-        self.store.check()
-        if wants_urls and self.public_url is None:
-            raise InputError("to return notice URLs, the server must be started with --public-url")
-
     def _offer(self, asked: Auction, bid_id: int, price: float) -> Offer | None:
         if not bid_id:
             return None
@@ -239,7 +240,7 @@ class Handlers:
 
     def _withdraw(self, ids: list[int], prices: list[float]) -> None:
         """Release bids that the caller was never given, or their silence would be learned as losses."""
-        event = ObservedMany(time(), ids, prices, [None] * len(ids), None)
+        event = ObservedMany(time(), ids, prices, [None] * len(ids), None, is_trusted=True)
         event.apply(self.bidder)
         self.store.queue(event)
 

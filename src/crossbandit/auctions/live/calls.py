@@ -13,10 +13,11 @@ from crossbandit.auctions.features.requests import read
 from crossbandit.auctions.formats import PROCUREMENT
 from crossbandit.auctions.live import bidding, expiry, notices
 from crossbandit.auctions.live.bidding import Auction
+from crossbandit.auctions.live.costs import BILLED, Notice
 from crossbandit.auctions.live.engine import Engine
 from crossbandit.auctions.live.ids import NO_ID
 from crossbandit.auctions.live.model import Outcome
-from crossbandit.auctions.live.notices import BAD_MONEY, Notice
+from crossbandit.auctions.live.notices import BAD_MONEY
 from crossbandit.auctions.live.routes import CEILING, Route, route_of
 
 BUSY = -8  # the call must be made again, under the lock
@@ -159,7 +160,7 @@ def _notice_many(
     if not (is_in_order or len(order)):
         for row in range(len(ids)):
             statuses[row] = 8 * notices.find(engine, ids[row])[0] + 2 * notices.rank(kinds[row] % UNTRUSTED)
-            statuses[row] += kinds[row] % UNTRUSTED == notices.BILLED
+            statuses[row] += kinds[row] % UNTRUSTED == BILLED
         return OUT_OF_ORDER
 
     expiry.begin_call(engine, now, system, len(ids), False)

@@ -25,6 +25,8 @@ from crossbandit.auctions.live.watermarks import (
     PASSED,
     UNDECIDED,
     WINS,
+    WITNESSES,
+    is_stray,
     verdict_after,
 )
 
@@ -63,7 +65,7 @@ def _go_over_bill(engine: Engine, serial: int, is_forced: bool) -> bool:
         verdict = _verdict(engine, serial, BILLS, is_forced)
         if verdict == UNDECIDED:
             return False
-        bid.bill_evidence = OUTAGE if verdict == OUTAGE else PASSED
+        bid.bill_evidence = verdict
         settlement.settle(engine, serial)
     if bid.heard == WON and bid.bill_evidence != OUTAGE:
         engine.watermarks.count_missing(bid.exchange, BILLS, not bid.is_billed)
@@ -91,6 +93,7 @@ def _go_over_outcome(engine: Engine, serial: int, is_forced: bool) -> bool:
     else:
         engine.watermarks.count_missing(bid.exchange, WINS, False)
         result = NOTHING if bid.heard == VOID or bid.position < exchange.skip_until else LOST
+    engine.watermarks.count_outcome(bid.exchange, bid.heard)
     if result != NOTHING and bid.learned == NOTHING and bid.auction != FIXED_PRICE:
         _learn(engine, serial, result)
     return True
@@ -110,9 +113,14 @@ def _take_silence(engine: Engine, serial: int, verdict: int) -> int:
     """Give a bid with no notice its evidence. Returns what to learn from it."""
     bid = engine.pending.bid(serial)
     stream = engine.watermarks.streams[bid.exchange, WINS]
+    is_short = stream.shortfall > WITNESSES
+    is_unusual = engine.exchanges[bid.exchange].reports_losses and engine.watermarks.lacks_losses(bid.exchange)
+    if verdict != OUTAGE and not (is_unusual and is_short):
+        engine.watermarks.count_missing(bid.exchange, WINS, True)
+    if is_unusual and (is_short or bid.position > stream.newest):  # no wins show that only loss notices have stopped
+        verdict = stream.gap_verdict = OUTAGE
     is_loss = verdict != OUTAGE
     if is_loss:
-        engine.watermarks.count_missing(bid.exchange, WINS, True)
         is_loss = not _extend_campaign_silence(engine, bid)
     else:
         engine.exchanges[bid.exchange].skip_until = bid.position + int(MOST_DUE * stream.spacing)
@@ -132,6 +140,7 @@ def _verdict(engine: Engine, serial: int, kind: int, is_forced: bool) -> int:
     watermark = watermarks.watermark(bid.exchange, kind)
     is_passed = bid.position < watermark
     is_timed_out = engine.pending.has_expired(serial) and watermarks.is_timely(bid.exchange, kind)
+    is_timed_out &= kind == WINS or engine.is_mediated(bid.exchange)  # elsewhere, a win with no bill is not plausible
     if not (is_passed or is_timed_out or is_forced):
         return UNDECIDED
 
@@ -158,27 +167,34 @@ def _judge_gap(engine: Engine, serial: int, kind: int, watermark: int) -> int:
     pending = engine.pending
     exchange = pending.bid(serial).exchange
     stream = engine.watermarks.streams[exchange, kind]
-    gap = bids = notices = 0
     predicted = stream.predicted_wins - stream.predicted_at_gap
+    last = stream.last_noticed
+    gap = strays = bids = notices = 0
     while serial != NO_SERIAL and pending.bid(serial).position <= stream.newest:
         bid = pending.bid(serial)
-        if gap and not bid.is_probe:  # probes win at any prices
-            bids += 1
-            notices += _has_notice(bid, kind)
-            verdict = verdict_after(gap, bids, notices)
-            if verdict != UNDECIDED:
-                # Bids ahead of the watermark lack some of their notices. So does a backlog that has only begun to
-                # come, which looks like a rise in prices until a fresh bid has won.
-                stream.judge_after = max(bid.position, stream.suspected_at if verdict == DEARER else 0)
-                return verdict if stream.judge_after <= watermark else UNDECIDED
-        elif not gap and _has_notice(bid, kind):
-            gap = bid.position - stream.last_noticed
-            if engine.watermarks.is_plausible(exchange, kind, gap, predicted):
-                return PASSED
-            if bid.position >= stream.suspected_at:
-                stream.suspected_at = engine.exchanges[exchange].bids
-        predicted += settlement.wins_predicted(bid)
         serial = pending.after(serial)
+        bids += not bid.is_probe  # probes win at any prices
+        if not _has_notice(bid, kind):
+            predicted += settlement.wins_predicted(bid)
+            continue
+        if not gap and engine.watermarks.is_plausible(exchange, kind, bid.position - last, predicted):
+            return PASSED
+        if not gap and bid.position >= stream.suspected_at:
+            stream.suspected_at = engine.exchanges[exchange].bids
+        if not gap or is_stray(stream, strays, bid.position - last):
+            strays += gap > 0
+            gap = bid.position - stream.last_noticed
+            bids = notices = 0
+        else:
+            notices += not bid.is_probe
+        last = bid.position
+
+        verdict = OUTAGE if kind == BILLS else verdict_after(gap, bids, notices)  # dearer wins would still be billed
+        if verdict != UNDECIDED:
+            # Bids ahead of the watermark lack some of their notices. So does a backlog that has only begun to come,
+            # which looks like a rise in prices until a fresh bid has won.
+            stream.judge_after = max(bid.position, stream.suspected_at if verdict == DEARER else 0)
+            return verdict if stream.judge_after <= watermark else UNDECIDED
     stream.judge_after = stream.newest + 1
     return UNDECIDED
 
@@ -253,7 +269,7 @@ def _learn(engine: Engine, serial: int, result: int) -> None:
     note = engine.pending.notes[engine.pending.slot(serial)]
     engine.model.learn(Request(bid.value, bid.limit, keys), bid.exchange, outcome, note)
 
-    cost = won * settlement.price_paid(engine, bid) * bid.impressions / engine.price_per
+    cost = won * settlement.cost_of_win(engine, bid)
     price = engine.cost(bid.price, bid.multiplier)
     engine.accounts.calibrate(bid.campaign, settlement.bounded(bid.probability), price, cost)
     if not math.isnan(bid.probability):

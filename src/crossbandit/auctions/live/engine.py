@@ -15,6 +15,7 @@ from crossbandit.auctions.live.campaigns.pacing import Pacer, pacer
 from crossbandit.auctions.live.campaigns.traffic import Traffic, traffic
 from crossbandit.auctions.live.clock import Clock, clock
 from crossbandit.auctions.live.exchanges import Exchange, sends_bills
+from crossbandit.auctions.live.forgotten import Forgotten, forgotten
 from crossbandit.auctions.live.ids import Ids, ids
 from crossbandit.auctions.live.model import Model, model
 from crossbandit.auctions.live.pending import PendingBids, pending_bids
@@ -53,6 +54,7 @@ class Engine(NamedTuple):
     clock: Clock
     ids: Ids
     pending: PendingBids
+    forgotten: Forgotten
     exchanges: Table[Exchange]
     watermarks: Watermarks
     accounts: Accounts
@@ -102,6 +104,7 @@ def engine(
 ) -> Engine:
     exchanges = table(Exchange, MOST_EXCHANGES + 1)
     exchanges["last_serial"] = -1
+    pending = pending_bids(max_pending, policy.note_width())
     return Engine(
         admitted=admitted,
         generation=next(_generations),
@@ -113,7 +116,8 @@ def engine(
         terms=table(Terms),
         clock=clock(),
         ids=ids(),
-        pending=pending_bids(max_pending, policy.note_width()),
+        pending=pending,
+        forgotten=forgotten(len(pending.bids)),
         exchanges=exchanges,
         watermarks=watermarks(len(exchanges)),
         accounts=accounts(),

@@ -1,21 +1,10 @@
 """What time does to bids: they expire, and are pushed out of the ring. Neither is by itself evidence of a loss."""
 
-import numpy as np
-
 from crossbandit import _jit
-from crossbandit.auctions.formats import SECOND_PRICE
-from crossbandit.auctions.live import cursors, settlement
+from crossbandit.auctions.live import cursors, latecomers, settlement
 from crossbandit.auctions.live.campaigns.accounts import accounts_of
 from crossbandit.auctions.live.engine import Engine
-from crossbandit.auctions.live.pending import (
-    NOTHING,
-    RELEASED,
-    UNCONFIRMED,
-    WAS_BOOKED,
-    WAS_OTHER_FORMAT,
-    WAS_UNCONFIRMED,
-    HeldBid,
-)
+from crossbandit.auctions.live.pending import NOTHING, RELEASED, HeldBid
 from crossbandit.auctions.live.watermarks import BILLS, WINS
 
 
@@ -91,8 +80,5 @@ def push_out(engine: Engine) -> None:
         for account in accounts_of(bid.campaign):
             engine.accounts.totals[account].pushed_out += 1
 
-    is_held_in_full = bid.expected == np.float32(engine.cost(bid.price, bid.multiplier))
-    pending.remember(serial, WAS_BOOKED, bid.is_booked)
-    pending.remember(serial, WAS_UNCONFIRMED, bid.hold == UNCONFIRMED and is_held_in_full)
-    pending.remember(serial, WAS_OTHER_FORMAT, (bid.auction == SECOND_PRICE) != (engine.auction.code == SECOND_PRICE))
+    latecomers.forget(engine, serial)
     counters.first_held += 1

@@ -19,6 +19,8 @@ from crossbandit.auctions.live.minimums import Echoes, Ties
 from crossbandit.auctions.live.routes import MOST_EXCHANGES
 from crossbandit.auctions.policies.base import NO_BID, Choice, Policy
 
+_UNCONTESTED = 0.9  # a win rate
+
 
 class Outcome(NamedTuple):
     price: int
@@ -89,11 +91,13 @@ class Model(NamedTuple):
     def believed_minimum(self, request: Request, exchange: int, outcome: Outcome) -> float:
         """The outcome's minimum to win, or NaN if it is false."""
         echoes = self.echoes[exchange, int(outcome.won)]
-        if math.isnan(outcome.minimum) or self.is_limit(request, outcome.minimum):
+        # Protobuf gives 0 for no minimum. Where there really are no rivals, nearly every bid wins.
+        may_be_unset = outcome.minimum == 0 and self.ties[exchange].win_rate < _UNCONTESTED
+        if math.isnan(outcome.minimum) or (self.is_limit(request, outcome.minimum) and not may_be_unset):
             return outcome.minimum
         if not minimums.is_absurd(outcome.minimum, request.value, outcome.price):
             # A log's minimums are checked as a whole, before it is learned.
-            if outcome.logged or not minimums.is_echo(echoes, outcome.minimum == outcome.price):
+            if outcome.logged or not minimums.is_echo(echoes, outcome.minimum == outcome.price or may_be_unset):
                 return outcome.minimum
             if not outcome.won:
                 self.ties[exchange].ties_lose = 0.0  # the run before this looked like lost ties

@@ -4,7 +4,6 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from crossbandit import _jit
 from crossbandit._jit.records import Float32, Int8, Int16, Int32, Record, Table, table
@@ -16,12 +15,10 @@ NOTHING, LOST, WON, VOID = range(4)  # what has been heard of a bid; the first t
 # How a bid that is not booked counts against its budget: not at all, for its price, for its likely cost, or, once it
 # has expired with no evidence, as unconfirmed money.
 RELEASED, IN_FULL, LIKELY, UNCONFIRMED = range(4)
-WAS_BOOKED, WAS_UNCONFIRMED, WAS_OTHER_FORMAT = range(3)  # the facts that are remembered of a forgotten bid
 NO_SERIAL = 2**62  # later than any bid
 
 USUAL_CAPACITY = 1_000_000
 MOST_GROWTH = 16  # at 10,000 bids a second, this many times the usual capacity lasts almost half an hour
-_REMEMBERED_RINGS = 32  # how long the facts about a forgotten bid outlast it
 _FIRST_KEYS = 2**20
 _KEYS_A_BID = 64  # the ring of keys grows to this average; bids with more features are held in smaller numbers
 _LATE_WIN_MEMORY = 1000  # wins
@@ -53,13 +50,13 @@ class HeldBid(Record):
     heard: Int8
     minimum: float  # in ticks, or NaN
     reported_price: float  # in money, or NaN
-    price_source: Int8  # see `notices`
+    price_source: Int8  # see `costs`
     impressions: float
+    impressions_source: Int8
     has_outcome: bool  # whether a notice other than a bill has come
     is_billed: bool
     is_withdrawn: bool  # whether its win was followed by a loss, on an exchange that bills
     is_trusted: bool  # whether `heard` came from the caller, and not only from a notice URL
-    is_bill_trusted: bool
     timed_out: bool  # whether it expired before anything was heard
 
     # What has come of that.
@@ -88,7 +85,6 @@ class PendingBids(NamedTuple):
     bids: Table[HeldBid]  # the capacity, rounded up to a power of two
     notes: Floats  # the policy's, for each
     keys: Keys  # a ring of their features
-    forgotten: NDArray[np.uint8]  # for each fact, a ring with a bit for each forgotten bid
 
     def slot(self, serial: int) -> int:
         return serial & (len(self.bids) - 1)
@@ -128,8 +124,9 @@ class PendingBids(NamedTuple):
         if self.holds(previous):
             self.bid(previous).to_next = serial - previous
         bid = self.bid(serial)
-        bid.to_next = bid.heard = bid.price_source = bid.win_evidence = bid.bill_evidence = bid.learned = bid.hold = 0
-        bid.has_outcome = bid.is_billed = bid.is_withdrawn = bid.is_trusted = bid.is_bill_trusted = False
+        bid.to_next = bid.heard = bid.price_source = bid.impressions_source = 0
+        bid.win_evidence = bid.bill_evidence = bid.learned = bid.hold = 0
+        bid.has_outcome = bid.is_billed = bid.is_withdrawn = bid.is_trusted = False
         bid.timed_out = bid.is_booked = bid.overran = False
         bid.minimum = bid.reported_price = math.nan
         bid.expected = 0.0
@@ -147,16 +144,6 @@ class PendingBids(NamedTuple):
         for index in range(bid.key_count):
             keys[index] = self.keys[(bid.first_key + index) & (len(self.keys) - 1)]
         return int(bid.key_count)
-
-    def remembers(self, serial: int) -> bool:
-        return bool(serial >= self.counters[0].issued - 8 * self.forgotten.shape[1])
-
-    def recall(self, serial: int, fact: int) -> bool:
-        return bool(self.forgotten[fact, (serial >> 3) & (self.forgotten.shape[1] - 1)] >> (serial & 7) & 1)
-
-    def remember(self, serial: int, fact: int, is_so: bool) -> None:
-        if self.recall(serial, fact) != is_so:
-            self.forgotten[fact, (serial >> 3) & (self.forgotten.shape[1] - 1)] ^= 1 << (serial & 7)
 
     def count_win(self, serial: int) -> None:
         counters = self.counters[0]
@@ -204,5 +191,4 @@ def pending_bids(capacity: int | None, note_width: int) -> PendingBids:
         bids=table(HeldBid, slots),
         notes=np.zeros((slots, note_width)),
         keys=np.zeros(min(slots * _power_of_two(MOST_KEYS), _FIRST_KEYS), np.int64),
-        forgotten=np.zeros((WAS_OTHER_FORMAT + 1, max(slots * _REMEMBERED_RINGS // 8, 1024)), np.uint8),
     )

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from crossbandit.auctions.features.keys import MOST_KEYS
 from crossbandit.auctions.formats import FIXED_PRICE
 from crossbandit.auctions.live.engine import Engine
+from crossbandit.auctions.live.forgotten import IS_UNCONFIRMED, NO_EXCHANGE, Forgotten
 from crossbandit.auctions.live.holdout import BASELINE
 from crossbandit.auctions.live.ids import LARGEST_BASE
 from crossbandit.auctions.live.pending import NO_SERIAL
@@ -59,13 +60,17 @@ def dump(engine: Engine, exchanges: int) -> dict[str, NDArray[Any]]:
     pending = engine.pending
     counters = pending.counters[0]
     tables = {name: rows.view(np.uint8).copy().view(rows.dtype) for name, rows in _tables(engine, exchanges).items()}
+    balances = np.asarray(engine.forgotten.balances[:-1])
+    in_use = np.flatnonzero(balances["kind"][: counters.first_held])
     return tables | {
         "id_runs": engine.ids.runs[: engine.ids.used[0]].copy(),
         "bid_capacity": np.array([pending.capacity]),
         "bids": read_ring(pending.bids, counters.first_held, counters.issued),
         "bid_notes": read_ring(pending.notes, counters.first_held, counters.issued),
         "bid_keys": read_ring(pending.keys, counters.keys - pending.keys_held(), counters.keys),
-        "bids_forgotten": pending.forgotten[:, : counters.first_held // 8 + 1].copy(),
+        "forgotten_facts": engine.forgotten.facts[:, : counters.first_held // 8 + 1].copy(),
+        "forgotten_places": in_use,
+        "forgotten_balances": balances[in_use],
     }
 
 
@@ -92,6 +97,7 @@ def restored(fresh: Engine, exchanges: int, arrays: Arrays) -> Engine:
     engine.ids.runs[: len(runs)] = runs
     engine.ids.used[0] = len(runs)
     _restore_rings(engine, exchanges, arrays)
+    _restore_forgotten(engine.forgotten, exchanges, arrays)
     return engine
 
 
@@ -117,7 +123,16 @@ def _restore_rings(engine: Engine, exchanges: int, arrays: Arrays) -> None:
         _require(notes.shape == (count, pending.notes.shape[1]), "bid_notes")
         engine.model.policy.check_notes(notes)
         write_ring(pending.notes, counters.first_held, notes)
-    pending.forgotten[:, : arrays["bids_forgotten"].shape[1]] = arrays["bids_forgotten"]
+
+
+def _restore_forgotten(forgotten: Forgotten, exchanges: int, arrays: Arrays) -> None:
+    forgotten.facts[:, : arrays["forgotten_facts"].shape[1]] = arrays["forgotten_facts"]
+    places, balances = arrays["forgotten_places"], arrays["forgotten_balances"]
+    if len(places):
+        _require(_within(places, len(forgotten.balances) - 1), "a forgotten bid")
+        least = np.where(balances["kind"] == IS_UNCONFIRMED, 0, NO_EXCHANGE)
+        _require(_within(balances["exchange"] - least, exchanges - least), "a forgotten bid's exchange")
+        np.asarray(forgotten.balances)[places] = balances
 
 
 def _fill(rows: NDArray[Any], saved: NDArray[Any], name: str) -> None:

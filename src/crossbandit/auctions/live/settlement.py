@@ -39,6 +39,12 @@ def price_paid(engine: Engine, bid: HeldBid) -> float:
     return float(engine.tick.money(bid.price)) if math.isnan(bid.reported_price) else bid.reported_price
 
 
+@_jit.inline
+def cost_of_win(engine: Engine, bid: HeldBid) -> float:
+    """In currency."""
+    return price_paid(engine, bid) * bid.impressions / engine.price_per
+
+
 @_jit.outline
 def settle(engine: Engine, serial: int) -> None:
     bid = engine.pending.bid(serial)
@@ -115,7 +121,7 @@ def book(engine: Engine, serial: int, sign: int) -> None:
     bid = engine.pending.bid(serial)
     bid.is_booked = sign > 0
     paid = price_paid(engine, bid)
-    spend = paid * bid.impressions / engine.price_per
+    spend = cost_of_win(engine, bid)
     unreserved = spend if bid.overran else max(spend - engine.cost(bid.price, bid.multiplier), 0.0)
     engine.accounts.book(Entry(serial, int(bid.campaign), int(bid.side)), sign, sign * spend, sign * unreserved)
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from crossbandit import _jit
 from crossbandit._jit.records import Record, Table, table
 from crossbandit.auctions.arrays import Floats
-from crossbandit.auctions.live.pending import NO_SERIAL
+from crossbandit.auctions.live.pending import NO_SERIAL, NOTHING, WON
 
 WINS, BILLS = range(2)
 # The evidence that a bid will get no notice. The first levels are reached on the way to the watermark: at level 1 some
@@ -59,6 +59,14 @@ class Stream(Record):
     gaps: int  # the number measured
     spacing: float  # their mean length, which is the bids for each notice
     missing_share: float  # of the notices that it looked for: loss notices in the stream of wins, or bills
+    recently_missing: float  # the same with a short memory, for loss notices alone, and in outages too
+    shortfall: float  # the wins that were due lately, less twice those that came
+
+
+@_jit.inline
+def is_stray(stream: Stream, strays: int, next_gap: int) -> bool:
+    """Whether a notice only interrupted a gap, after `strays` others. Any more would be a low rate of wins."""
+    return strays < WITNESSES and next_gap > MOST_DUE * stream.spacing
 
 
 @_jit.inline
@@ -115,6 +123,11 @@ class Watermarks(NamedTuple):
     def is_silent(self, exchange: int, kind: int) -> bool:
         """Whether losses go unreported or, for bills, whether many wins are never charged for."""
         return self.streams[exchange, kind].missing_share > SILENT_SHARE
+
+    def lacks_losses(self, exchange: int) -> bool:
+        """Whether far more losses than usual have gone unreported lately."""
+        stream = self.streams[exchange, WINS]
+        return stream.recently_missing > SILENT_SHARE + 2 * stream.missing_share
 
     def is_plausible(self, exchange: int, kind: int, gap: int, predicted_wins: float) -> bool:
         """Whether `gap` bids could have had no notice by chance, going by the recent rate or else by the model.
@@ -182,6 +195,13 @@ class Watermarks(NamedTuple):
         stream.predicted_at_gap = stream.predicted_wins
         stream.gap_verdict = UNDECIDED
         stream.judge_after = 0
+
+    def count_outcome(self, exchange: int, heard: int) -> None:
+        """The cursor of wins has gone over a bid."""
+        stream = self.streams[exchange, WINS]
+        stream.shortfall = min(max(stream.shortfall + 1 / stream.spacing - 2 * (heard == WON), 0.0), MOST_DUE)
+        if heard != WON:
+            stream.recently_missing = faded(stream.recently_missing, heard == NOTHING, SHORT_MEMORY)
 
     def count_missing(self, exchange: int, kind: int, is_missing: bool) -> None:
         stream = self.streams[exchange, kind]

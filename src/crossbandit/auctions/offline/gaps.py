@@ -14,6 +14,7 @@ from crossbandit.auctions.live.watermarks import (
     WINS,
     WITNESSES,
     Watermarks,
+    is_stray,
     verdict_after,
     watermarks,
 )
@@ -50,9 +51,12 @@ def _judge(marks: Watermarks, wins: Whole, arrivals: Whole, bids: int, is_outage
     for index in range(len(wins)):
         gap = wins[index] - stream.last_noticed
         if not marks.is_plausible(0, WINS, gap, float(gap)):
-            witnesses = min(WITNESSES, len(wins) - 1 - index)
-            last = wins[index + WITNESSES] if witnesses == WITNESSES else bids - 1
-            verdict = verdict_after(gap, last - wins[index], witnesses)
+            end = index
+            while end + 1 < len(wins) and is_stray(stream, end - index, wins[end + 1] - wins[end]):
+                end += 1
+            witnesses = min(WITNESSES, len(wins) - 1 - end)
+            last = wins[end + WITNESSES] if witnesses == WITNESSES else bids - 1
+            verdict = verdict_after(wins[end] - stream.last_noticed, last - wins[end], witnesses)
             is_outage[index] = verdict in (OUTAGE, UNDECIDED)
             stream.gap_verdict = OUTAGE if is_outage[index] else verdict
         marks.end_gap(0, WINS, wins[index])

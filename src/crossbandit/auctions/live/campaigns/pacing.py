@@ -29,6 +29,7 @@ _MEMORY = 0.05
 _LEAST_WINS = 100  # but it covers this many, which measure demand to 10% and so the multiplier to 5%
 _CARRIED = 0.25  # a new period starts with demand and traffic known as well as this share of it would show them
 _SHORTEST_VIEW = 0.002  # of a period: traffic is never judged on less, so a first burst is not taken for the rate
+_CLOCK_TOLERANCE = 0.05  # of a period: the pauses between calls on either side of a jump
 _LEAST_MULTIPLIER = 1e-6
 
 
@@ -45,6 +46,7 @@ class Plan(Record):
     time: float  # the latest seen in it
     left_number: int  # the period before the last change, and when it was left
     left_at: float
+    entered_at: float  # the current one
 
     multiplier: float
     target: float  # the money for each auction that is left
@@ -129,8 +131,13 @@ class Pacer(NamedTuple):
         """Move to the period that `time` is in. Only a period that is new brings new money."""
         plan = self.plans[account]
         number = math.floor((time - plan.start) / plan.length)
-        returns = number == plan.left_number and time >= plan.left_at
-        if number < plan.number and not returns:
+        if not plan.auctions:
+            plan.entered_at = plan.time = time
+        stay = plan.time - plan.entered_at
+        tolerance = _CLOCK_TOLERANCE * plan.length
+        returns = number == plan.left_number and 0 <= time - plan.left_at <= stay + tolerance
+        began_wrong = plan.left_number < 0 and stay < tolerance  # then the first times are the ones to doubt
+        if number < plan.number and not (returns or began_wrong):
             number += 1  # the clock was set back, so the period and its spend last until the end of the next
         if number != plan.number and plan.auctions:
             if not returns and number > plan.number:
@@ -142,6 +149,7 @@ class Pacer(NamedTuple):
                 plan.recent_auctions = plan.recent_traffic = 0.0  # the jump was taken for a time with no traffic
             plan.left_number = plan.number
             plan.left_at = plan.time
+            plan.entered_at = time
         plan.time = max(plan.time, time) if number == plan.number else time
         plan.number = number
 
@@ -170,7 +178,7 @@ class Pacer(NamedTuple):
         if account:
             traffic.add(account, time, 1)
         ahead = traffic.between(account, time, time + plan.length - position)
-        elapsed = max(min(clock.time() - plan.clock_time, position), 0.0)
+        elapsed = max(min(clock.time() - plan.clock_time, abs(position)), 0.0)
         passed = traffic.between(account, time - elapsed, time) if plan.auctions > 1 else 0.0
         shortest = _SHORTEST_VIEW * plan.length
         fading = (ahead + shortest) / (ahead + shortest + passed)
