@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from benchmarks.faults.scenarios import Scenario, draw
+from benchmarks.faults.scenarios import HOUR, Scenario, draw
 from benchmarks.faults.world import Result, run
 
 MOST_OF_BUDGET = 1.01
 LEAST_COUNTED = 0.99  # of the invoice, as spend or as unconfirmed money
+LAST_BILLS = 2 * HOUR  # longer than nearly all bills take
 LEAST_SURPLUS = 0.9  # of that without faults, less the share of auctions that fall in an outage
 
 
@@ -26,14 +27,17 @@ def _check(scenario: Scenario, result: Result, faultless: Result):
     if counted < LEAST_COUNTED * invoice:
         yield f"only {counted / invoice:.1%} of the invoice is counted"
 
+    if abs(stats.spend - result.booked.sum()) > 1e-6:
+        yield f"spend is {stats.spend:.2f}, but its wins add up to {result.booked.sum():.2f}"
+
     for number, exchange in enumerate(scenario.exchanges):
-        charged, booked = result.charges[result.exchanges == number].sum(), result.exchange_stats[f"x{number}"].spend
+        excess = (result.booked - result.charges) * (result.exchanges == number)
         backlog = exchange.outage.backlog if exchange.outage else None
-        # Where bills seem to have stopped, a win that failed in mediation is like one whose bill was lost.
-        may_be_over = exchange.mediation and (backlog is not None or booked < MOST_OF_BUDGET * charged)
-        is_under, is_over = booked < charged - 1e-6, booked > charged + 1e-6
-        if (is_under and backlog != "never") or (is_over and not may_be_over):
-            yield f"{booked:.2f} is booked on exchange {number}, whose invoice is {charged:.2f}"
+        # A win that failed in mediation is like one whose bill was lost, until later bills rule that out.
+        may_be_over = exchange.mediation & ((backlog is not None) | (result.times > scenario.seconds - LAST_BILLS))
+        is_wrong = ((excess < -1e-6) & (backlog != "never")) | ((excess > 1e-6) & ~may_be_over)
+        if is_wrong.any():
+            yield f"{is_wrong.sum()} bids on exchange {number} are not booked as they were charged"
 
     if result.lessons > np.isfinite(result.bids).sum():
         yield f"{result.lessons} outcomes were learned from {np.isfinite(result.bids).sum()} bids"

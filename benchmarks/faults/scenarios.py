@@ -21,6 +21,7 @@ class Outage:
     stops: Literal["all", "wins", "bills"] = "all"  # "wins" stops bills too, but lets loss notices through
     backlog: Literal["later", "behind", "never"] = "later"
     by_arrival: bool = False  # whether it takes the notices that are due then, and not those of the bids made then
+    leak: float = 0.0  # the share of auctions whose notices get through it
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ def _exchange(rng: np.random.Generator) -> Exchange:
         backlog=str(rng.choice(["later", "behind", "never"])),
         by_arrival=bool(rng.random() < 0.5),
     )
-    return Exchange(
+    exchange = Exchange(
         wins=bool(wins),
         losses=bool(rng.random() < 0.5),
         bills=bool(bills),
@@ -123,3 +124,6 @@ def _exchange(rng: np.random.Generator) -> Exchange:
         repeats=float(rng.choice([0, 0.1])),
         outage=outage if rng.random() < 0.4 else None,
     )
+    # Where losses are not reported, a steady leak cannot be told from a rise in prices, so only strays get through.
+    leak = float(rng.choice([0, 0, 0.0005, 0.02 if exchange.losses and outage.stops == "all" else 0]))
+    return replace(exchange, outage=exchange.outage and replace(outage, leak=leak))

@@ -63,6 +63,29 @@ def outages(seed, lengths=(1, 6, 12)):
     return figures
 
 
+def leaks(seed):
+    """An outage from 06:00 to 18:00, which lets a few notices through, and loses the others."""
+    figures = {}
+    for losses, leak in itertools.product((True, False), (0.001, 0.01, 0.05)):
+        exchange = Exchange(losses=losses, outage=Outage(6 * HOUR, 12 * HOUR, backlog="never", leak=leak))
+        result = run(replace(DAILY_BUDGET, seed=seed, exchanges=(exchange,)))
+        name = f"{'Wins and losses' if losses else 'Wins only'}, {leak:.1%} get through: budget charged"
+        figures[name] = 100 * result.shares_of_budget().max()
+    return figures
+
+
+def rare_wins(seed):
+    """Only wins are reported, and a tight budget or a dear market makes them rare."""
+    usual = Scenario(seed, exchanges=(WINS_ONLY,), budget=0.02)
+    figures = {}
+    for name, scenario in {"A tight budget": usual, "And a dear market": replace(usual, price_jump=(0, 8))}.items():
+        result = run(scenario)
+        figures[f"{name}: auctions won"] = 100 * np.mean(result.charges > 0)
+        figures[f"{name}: budget charged"] = 100 * result.shares_of_budget().max()
+        figures[f"{name}: surplus"] = percent_of_faultless(scenario)
+    return figures
+
+
 def silent_exchange(seed):
     silent = Exchange(outage=Outage(DAY / 4, DAY, backlog="never"))
     result = run(replace(DAILY_BUDGET, seed=seed, exchanges=(silent, Exchange(), Exchange(losses=False))))
@@ -107,5 +130,5 @@ def summary(table, seeds):
 
 TABLES = {
     table.__name__: table
-    for table in (deliveries, outages, silent_exchange, wrong_clock, blocked_campaign, false_minimums)
+    for table in (deliveries, rare_wins, outages, leaks, silent_exchange, wrong_clock, blocked_campaign, false_minimums)
 }

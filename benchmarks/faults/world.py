@@ -25,6 +25,7 @@ class Result:
     campaigns: np.ndarray
     bids: np.ndarray  # NaN for none
     charges: np.ndarray  # the invoice
+    booked: np.ndarray  # by the bidder, in the end
     surplus: float
     amount: float | None  # of each campaign's budget, or of the only one
     stats: object  # the bidder's, once every notice that will ever come has come
@@ -66,9 +67,10 @@ class Post:
 
     def send(self, exchange: Exchange, notices: list[Notice], now: float):
         delay = exchange.delay * math.exp(exchange.spread * self.rng.standard_normal())
+        leaks = exchange.outage and exchange.outage.leak and self.rng.random() < exchange.outage.leak
         for notice in notices:
             due = now + delay + BILL_DELAY * (notice.kind == "bill" and exchange.wins)
-            due = self._after_outage(exchange, notice, now, due)
+            due = due if leaks else self._after_outage(exchange, notice, now, due)
             if due == math.inf:
                 continue
             if exchange.interval:
@@ -156,7 +158,9 @@ def run(scenario: Scenario) -> Result:
         scored = (charges > 0) & (market.times >= scenario.score_from)
         surplus = float((market.values - charges)[scored].sum())
         found = client.bidder.stats(), client.bidder.exchange_stats(), client.bidder.lessons
-        return Result(market.times, market.exchanges, market.campaigns, bids, charges, surplus, amount, *found)
+        booked = np.zeros(len(bids))
+        booked[np.isfinite(bids)] = np.nan_to_num(client.bidder.held().paid)
+        return Result(market.times, market.exchanges, market.campaigns, bids, charges, booked, surplus, amount, *found)
 
 
 def _clock_error(scenario: Scenario, now: float, step_seconds: float) -> float:

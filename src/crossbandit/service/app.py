@@ -1,10 +1,11 @@
 """The ASGI application: access, bodies and refusals, the same way for every route."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from time import perf_counter
-from typing import Annotated, Any, get_args
+from typing import Any, get_args
 
 import msgspec
 from starlette.exceptions import HTTPException
@@ -102,19 +103,25 @@ def _batch_decoder(kind: Any) -> Callable[[Any], list[Any]]:
     (row_kind,) = get_args(get_args(kind)[0])
     decode_all = _decoder(kind)
     decode_row = _decoder(row_kind)
-    split = _decoder(Annotated[list[msgspec.Raw], msgspec.Meta(max_length=MOST_ROWS)])
 
-    def row_or_refusal(row: msgspec.Raw) -> Any:
+    def row_or_refusal(row: Any) -> Any:
         try:
-            return decode_row(row)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            return decode_row(json.dumps(row))
+        except msgspec.ValidationError as error:
             return refusal_of(error)
+        except msgspec.DecodeError:
+            return refusal_of("the row has NaN, an infinite number, or text that is not whole Unicode characters")
 
     def decode(body: Any) -> list[Any]:
         try:
             return list(decode_all(body))
-        except (msgspec.ValidationError, UnicodeDecodeError):
-            return list(map(row_or_refusal, split(body)))
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            # The standard library's parser lets through what would make msgspec give up on all the rows.
+            with suppress(ValueError):
+                rows = json.loads(bytes(body).decode(errors="surrogateescape"))
+                if isinstance(rows, list) and len(rows) <= MOST_ROWS:
+                    return list(map(row_or_refusal, rows))
+            raise
 
     return decode
 

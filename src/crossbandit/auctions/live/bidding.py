@@ -6,7 +6,7 @@ from typing import NamedTuple
 from crossbandit import _jit, draws
 from crossbandit.auctions.features.keys import Keys, Request
 from crossbandit.auctions.formats import FIXED_PRICE, Format
-from crossbandit.auctions.live import expiry, probes, settlement
+from crossbandit.auctions.live import cursors, expiry, probes, settlement
 from crossbandit.auctions.live.campaigns.accounts import CURRENT, accounts_of
 from crossbandit.auctions.live.engine import Engine
 from crossbandit.auctions.live.holdout import BASELINE, NO_TRIAL, OURS, is_held_out
@@ -47,6 +47,7 @@ def bid(engine: Engine, auction: Auction, keys: Keys) -> tuple[int, float]:
         side = BASELINE if is_held_out(engine.key, number, engine.terms[0].holdout) else OURS
     engine.accounts.count_auction(route.campaign, side, 0 < request.value < 1)
 
+    cursors.count_pause(engine, route.exchange)
     multiplier = _pacing_multiplier(engine, route.campaign, side)
     offer = _paced_offer(engine, auction, request, side, number, multiplier)
     is_blind = probes.watch_for_outage(engine, route.exchange)

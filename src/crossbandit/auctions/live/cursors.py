@@ -27,6 +27,8 @@ from crossbandit.auctions.live.watermarks import (
     WINS,
     WITNESSES,
     is_stray,
+    knows_rate,
+    longest_pause,
     verdict_after,
 )
 
@@ -94,7 +96,8 @@ def _go_over_outcome(engine: Engine, serial: int, is_forced: bool) -> bool:
         engine.watermarks.count_missing(bid.exchange, WINS, False)
         result = NOTHING if bid.heard == VOID or bid.position < exchange.skip_until else LOST
     engine.watermarks.count_outcome(bid.exchange, bid.heard)
-    if result != NOTHING and bid.learned == NOTHING and bid.auction != FIXED_PRICE:
+    is_at_edge = bid.position < engine.watermarks.streams[bid.exchange, WINS].edge
+    if result != NOTHING and not is_at_edge and bid.learned == NOTHING and bid.auction != FIXED_PRICE:
         _learn(engine, serial, result)
     return True
 
@@ -125,7 +128,8 @@ def _take_silence(engine: Engine, serial: int, verdict: int) -> int:
     else:
         engine.exchanges[bid.exchange].skip_until = bid.position + int(MOST_DUE * stream.spacing)
     # A rise in prices is the likelier cause of a blind bid's silence, but that is too little to free its money.
-    bid.win_evidence = PASSED if is_loss and not (verdict == DEARER and bid.is_blind) else OUTAGE
+    is_in_doubt = verdict == DEARER and bid.is_blind and knows_rate(stream)
+    bid.win_evidence = PASSED if is_loss and not is_in_doubt else OUTAGE
     settlement.settle(engine, serial)
     was_awaited = bid.position < stream.newest or bid.timed_out  # being forgotten does not by itself make a loss
     return LOST if is_loss and was_awaited and engine.terms[0].silence_is_loss else NOTHING
@@ -148,12 +152,30 @@ def _verdict(engine: Engine, serial: int, kind: int, is_forced: bool) -> int:
     if bid.position > stream.newest:  # no notice has ended the gap yet
         gap = engine.exchanges[bid.exchange].bids - stream.last_noticed
         predicted = engine.exchanges[bid.exchange].predicted_in_all - stream.predicted_at_gap
-        verdict = PASSED if watermarks.is_plausible(bid.exchange, kind, gap, predicted) else UNDECIDED
+        verdict = PASSED if watermarks.may_be_quiet(bid.exchange, kind, gap, predicted) else UNDECIDED
     elif verdict == UNDECIDED and watermark >= stream.judge_after:
         verdict = stream.gap_verdict = _judge_gap(engine, serial, kind, watermark)
+    if verdict == UNDECIDED and kind == WINS and is_timed_out and _began_slowly(engine, bid):
+        return DEARER
     if verdict == UNDECIDED and is_forced:
         verdict = stream.gap_verdict = OUTAGE
+    if verdict == OUTAGE:
+        length = bid.position - stream.last_noticed
+        stream.edge = bid.position + min(watermarks.lags[bid.exchange, kind, PASSED], length)
+    if verdict == PASSED and bid.position < stream.edge:
+        return OUTAGE
     return verdict if verdict == PASSED or is_passed or is_forced else UNDECIDED
+
+
+@_jit.inline
+def _began_slowly(engine: Engine, bid: HeldBid) -> bool:
+    """Whether a new exchange's few wins were followed by a long silence, so that there are no witnesses to wait for."""
+    stream = engine.watermarks.streams[bid.exchange, WINS]
+    exchange = engine.exchanges[bid.exchange]
+    if knows_rate(stream) or bid.position > stream.newest:
+        return False
+    has_waited = engine.clock.time() > exchange.won_at + longest_pause(stream)
+    return has_waited and 2 * (exchange.bids - stream.newest) > stream.newest - stream.last_noticed
 
 
 @_jit.inline
@@ -169,6 +191,7 @@ def _judge_gap(engine: Engine, serial: int, kind: int, watermark: int) -> int:
     stream = engine.watermarks.streams[exchange, kind]
     predicted = stream.predicted_wins - stream.predicted_at_gap
     last = stream.last_noticed
+    last_time = 0.0
     gap = strays = bids = notices = 0
     while serial != NO_SERIAL and pending.bid(serial).position <= stream.newest:
         bid = pending.bid(serial)
@@ -181,13 +204,15 @@ def _judge_gap(engine: Engine, serial: int, kind: int, watermark: int) -> int:
             return PASSED
         if not gap and bid.position >= stream.suspected_at:
             stream.suspected_at = engine.exchanges[exchange].bids
-        if not gap or is_stray(stream, strays, bid.position - last):
+        has_paused = bid.time > last_time + longest_pause(stream)
+        if not gap or (has_paused and is_stray(stream, strays, bid.position - last)):
             strays += gap > 0
             gap = bid.position - stream.last_noticed
             bids = notices = 0
         else:
             notices += not bid.is_probe
         last = bid.position
+        last_time = bid.time
 
         verdict = OUTAGE if kind == BILLS else verdict_after(gap, bids, notices)  # dearer wins would still be billed
         if verdict != UNDECIDED:
@@ -197,6 +222,21 @@ def _judge_gap(engine: Engine, serial: int, kind: int, watermark: int) -> int:
             return verdict if stream.judge_after <= watermark else UNDECIDED
     stream.judge_after = stream.newest + 1
     return UNDECIDED
+
+
+@_jit.inline
+def count_pause(engine: Engine, number: int) -> None:
+    """Where wins are rare, a plausible pause says as much of the bids before it as a later notice would."""
+    exchange = engine.exchanges[number]
+    stream = engine.watermarks.streams[number, WINS]
+    if engine.clock.time() <= exchange.paused_at + longest_pause(stream):
+        return
+    is_plausible = engine.watermarks.may_be_quiet(number, WINS, exchange.quiet_bids, exchange.quiet_wins)
+    if is_plausible and stream.received and exchange.bids_at_pause > stream.bids:
+        stream.bids = exchange.bids_at_pause
+        advance(engine, number, MOST_STEPS, -1)
+    exchange.paused_at = engine.clock.time()
+    exchange.bids_at_pause = exchange.bids
 
 
 @_jit.outline

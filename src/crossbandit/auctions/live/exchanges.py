@@ -22,6 +22,8 @@ class Exchange(Record):
     recent_bills: float
     amended_share: float  # of its notices, those that changed what there was to learn of a bid
     skip_until: int  # reported losses before this position lie in an outage, which hides the wins between them
+    paused_at: float  # the start of the present stretch of `longest_pause` seconds
+    bids_at_pause: int
 
     # The circuit breaker.
     quiet_bids: int  # since its last notice
@@ -29,6 +31,7 @@ class Exchange(Record):
     quiet_since: float  # the time of the first of them
     unbilled_wins: int  # since its last bill
     unbilled_since: float
+    won_at: float  # when its last win notice came
     probe_wins: float  # predicted for the probes since its last win
     in_outage: bool
     outages: int
@@ -39,6 +42,7 @@ def count_win(exchange: Exchange, now: float) -> None:
     exchange.recent_wins = faded(exchange.recent_wins, True, LONG_MEMORY)
     exchange.recent_bills = faded(exchange.recent_bills, False, LONG_MEMORY)
     exchange.probe_wins = 0.0
+    exchange.won_at = now
     if not exchange.unbilled_wins:
         exchange.unbilled_since = now
     exchange.unbilled_wins += 1

@@ -10,28 +10,35 @@ from crossbandit import _jit
 from crossbandit.auctions.live import cursors
 from crossbandit.auctions.live.campaigns.accounts import CURRENT, accounts_of
 from crossbandit.auctions.live.engine import Engine
-from crossbandit.auctions.live.watermarks import BILLS, MOST_DUE, WINS
+from crossbandit.auctions.live.watermarks import (
+    BILLS,
+    MOST_DUE,
+    SHORT_MEMORY,
+    WINS,
+    WITNESSES,
+    knows_rate,
+    longest_pause,
+)
 
 PROBES = 0.1  # the most bids that are probes and the most of a budget's pace that they take
 _FIRST_RAISE = 8.0  # a probe is at most this many times the unpaced bid, at first
-_LEAST_WAIT = 10.0  # seconds: a burst of bids is no outage
-_DELAYS_WAITED = 3.0  # and nor is the pause between deliveries, which is twice the mean delay
 
 
 @_jit.inline
 def _is_overdue(engine: Engine, exchange: int, kind: int, count: int, wins: float, since: float) -> bool:
     """Whether `count` bids from the time `since`, with this many `wins`, should have had a notice by now."""
-    wait = _LEAST_WAIT + _DELAYS_WAITED * engine.watermarks.streams[exchange, kind].delay
-    return engine.clock.time() > since + wait and not engine.watermarks.is_plausible(exchange, kind, count, wins)
+    wait = longest_pause(engine.watermarks.streams[exchange, kind])
+    return engine.clock.time() > since + wait and not engine.watermarks.may_be_quiet(exchange, kind, count, wins)
 
 
 @_jit.inline
 def watch_for_outage(engine: Engine, number: int) -> bool:
-    """Whether an exchange's breaker is open, which any notice ends. Outages of bills alone are only counted."""
+    """Whether an exchange's breaker is open, which any notice ends. Partial outages are only counted."""
     exchange = engine.exchanges[number]
     is_open = _is_overdue(engine, number, WINS, exchange.quiet_bids, exchange.quiet_wins, exchange.quiet_since)
-    in_outage = is_open
-    if engine.needs_bills(number) and not is_open:
+    is_short = engine.watermarks.streams[number, WINS].shortfall > WITNESSES
+    in_outage = is_open or (is_short and exchange.reports_losses and engine.watermarks.lacks_losses(number))
+    if engine.needs_bills(number) and not in_outage:
         unbilled = exchange.unbilled_wins
         in_outage = _is_overdue(engine, number, BILLS, unbilled, float(unbilled), exchange.unbilled_since)
     exchange.outages += in_outage and not exchange.in_outage
@@ -62,10 +69,11 @@ def share(overdue: float) -> float:
 
 @_jit.inline
 def price(usual: int, furthest: int, overdue: float, multiplier: float, draw: float) -> int:
-    """A bid between the `usual` one, paced by `multiplier`, and the `furthest` that profits; mostly near that."""
-    most = _most_raise(max(overdue, 0.0)) / multiplier
-    ratio = min(max(furthest / usual, 1 / most), most)
-    return round(usual * math.pow(ratio, 1 - draw**3))
+    """A bid between the `usual` one without its pacing and the `furthest` that profits; mostly near that."""
+    unpaced = min(usual / multiplier, max(usual, furthest))
+    most = _most_raise(max(overdue, 0.0))
+    ratio = min(max(furthest / unpaced, 1 / most), most)
+    return round(unpaced * math.pow(ratio, 1 - draw**3))
 
 
 @_jit.inline
@@ -82,9 +90,11 @@ def trickle(engine: Engine, campaign: int, exchange: int, cost: float) -> float:
     """The share of auctions in which budgets allow a probe of this cost.
 
     It halves with each win that probes should have had by now, until they keep to a small part of the budgets' pace.
+    On a new exchange it halves more slowly, since the model may expect far too many wins.
     """
     affordable = 1.0
     for account in accounts_of(campaign):
         if engine.accounts.periods[account, CURRENT].amount:
             affordable = min(affordable, engine.pacer.plans[account].target / cost)
-    return PROBES * max(affordable, math.pow(0.5, engine.exchanges[exchange].probe_wins))
+    half_life = 1 if knows_rate(engine.watermarks.streams[exchange, WINS]) else SHORT_MEMORY
+    return PROBES * max(affordable, math.pow(0.5, engine.exchanges[exchange].probe_wins / half_life))

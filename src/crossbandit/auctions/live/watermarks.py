@@ -8,6 +8,7 @@ A *gap* is a run of bids with no such notice. It is an *outage* if many notices 
 and after it. Judging by both sides tells an outage from a rise in prices.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,9 @@ MOST_DUE = 15  # a gap in which this many notices were due has a chance of 1 in 
 WITNESSES = 4  # with this many notices in half of a gap's length after it, prices have not risen
 LONG_MEMORY = 1000  # notices: enough to measure a share to about a point
 SHORT_MEMORY = 20  # notices: the fewest among which a late one is expected
+_SPACING_MEMORY = 3 * SHORT_MEMORY  # gaps
+_LEAST_WAIT = 10.0  # seconds: a burst of bids is no outage
+_DELAYS_WAITED = 3.0  # and nor is the pause between deliveries, which is twice the mean delay
 
 _LATENESS, _IN_FLIGHT = range(2)  # the two histograms of a stream
 _BUCKETS = 128  # four for each doubling
@@ -56,6 +60,7 @@ class Stream(Record):
     gap_verdict: int  # on the gap that it is in
     judge_after: int  # while that is UNDECIDED, the position that the watermark must pass for another try
     suspected_at: int  # the exchange's count of bids when the cursor last came to an implausible gap
+    edge: int  # up to this position, bids may have lost their earliest notices to the last outage
     gaps: int  # the number measured
     spacing: float  # their mean length, which is the bids for each notice
     missing_share: float  # of the notices that it looked for: loss notices in the stream of wins, or bills
@@ -64,9 +69,20 @@ class Stream(Record):
 
 
 @_jit.inline
+def knows_rate(stream: Stream) -> bool:
+    return stream.gaps >= _SPACING_MEMORY
+
+
+@_jit.inline
+def longest_pause(stream: Stream) -> float:
+    """The seconds for which it is no surprise to get no notice."""
+    return _LEAST_WAIT + _DELAYS_WAITED * stream.delay
+
+
+@_jit.inline
 def is_stray(stream: Stream, strays: int, next_gap: int) -> bool:
     """Whether a notice only interrupted a gap, after `strays` others. Any more would be a low rate of wins."""
-    return strays < WITNESSES and next_gap > MOST_DUE * stream.spacing
+    return knows_rate(stream) and strays < WITNESSES and next_gap > MOST_DUE * stream.spacing
 
 
 @_jit.inline
@@ -136,6 +152,17 @@ class Watermarks(NamedTuple):
         """
         return gap <= MOST_DUE * self.streams[exchange, kind].spacing or predicted_wins <= MOST_DUE
 
+    def may_be_quiet(self, exchange: int, kind: int, gap: int, predicted_wins: float) -> bool:
+        """The same of a gap that has not ended, allowing for a rate that rests on few notices.
+
+        After k notices in n bids, `gap` more have none with a chance of (n / (n + gap))^k.
+        """
+        stream = self.streams[exchange, kind]
+        is_rough = stream.received > 0 and not knows_rate(stream)
+        if is_rough and stream.received * math.log1p(gap / (stream.newest + 1)) <= MOST_DUE:
+            return True
+        return self.is_plausible(exchange, kind, gap, predicted_wins)
+
     def receive(self, exchange: int, kind: int, position: int, bids: int, seconds: float, wait: float) -> None:
         """Count a notice for the bid at `position`, made `seconds` ago, of `bids`. A bid expires after `wait`."""
         stream = self.streams[exchange, kind]
@@ -190,7 +217,7 @@ class Watermarks(NamedTuple):
         stream = self.streams[exchange, kind]
         if stream.gap_verdict != OUTAGE:
             stream.gaps += 1
-            stream.spacing += (position - stream.last_noticed - stream.spacing) / min(stream.gaps + 1, 3 * SHORT_MEMORY)
+            stream.spacing += (position - stream.last_noticed - stream.spacing) / min(stream.gaps + 1, _SPACING_MEMORY)
         stream.last_noticed = position
         stream.predicted_at_gap = stream.predicted_wins
         stream.gap_verdict = UNDECIDED

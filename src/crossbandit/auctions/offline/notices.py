@@ -123,7 +123,7 @@ class Notices:
         waiting: set[int] = set()  # the exchanges whose cursors have stopped
         for rows in self._joined:
             is_unheard = (rows.results == _UNHEARD) & ~np.isnan(rows.bids)
-            in_outage, too_recent = np.zeros((2, len(rows)), np.bool_)
+            in_outage, too_recent, is_cut_off = np.zeros((3, len(rows)), np.bool_)
             for exchange, places, positions in _bids_by_exchange(rows, counted):
                 gaps = self._gaps[exchange]
                 is_passed = (positions < gaps.watermark) & (self._clock(rows)[places] <= self._last_settled)
@@ -134,6 +134,7 @@ class Notices:
                 too_recent[places] = np.logical_or.accumulate(stops) | (exchange in waiting)
                 waiting |= {exchange} if stops.any() else set()
                 in_outage[places] = gaps.in_outage(positions)
+                is_cut_off[places] = (positions > gaps.wins.max(initial=-1)) & (not gaps.is_last_plausible)
             in_outage &= rows.results != _WON
             is_lost = is_unheard & ~in_outage & (self._silence == "loss")
             results = np.where(in_outage, np.int8(_UNHEARD), np.where(is_lost, np.int8(_LOST), rows.results))
@@ -145,7 +146,8 @@ class Notices:
                 "in_outages": in_outage,
             }
             kinds.update({name: int(np.count_nonzero(mask & ~too_recent)) for name, mask in masks.items()})
-            kinds.update(bids=len(rows), too_recent=int(too_recent.sum()))
+            kinds.update(bids=len(rows), too_recent=int((too_recent & ~is_cut_off).sum()))
+            kinds.update(in_outages=int((too_recent & is_cut_off).sum()))
             rows = replace(rows, results=results)
             yield rows[~too_recent] if too_recent.any() else rows
         self.matches = replace(self.matches, **kinds)
