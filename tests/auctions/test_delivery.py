@@ -12,7 +12,11 @@ import pytest
 import crossbandit as cb
 from benchmarks.faults import invariants, scenarios, tables, world
 from benchmarks.faults.scenarios import DAY, HOUR, Exchange, Outage
+from crossbandit.auctions.live.calls import UNTRUSTED
+from crossbandit.auctions.live.costs import BILLED
+from crossbandit.auctions.live.pending import LOST, VOID, WON
 
+NAN = np.nan
 MIDNIGHT = world.MIDNIGHT
 
 
@@ -118,14 +122,147 @@ def test_a_few_bids_a_day_are_learned_and_released_as_they_expire():
     assert (bidder.lessons, bidder.stats().pending, bidder.stats().unconfirmed) == (59, 1, 0)
 
 
-def test_bids_forgotten_in_an_outage_count_until_their_notices_come():
+@pytest.mark.parametrize("multiplier", [1, 10])
+def test_bids_forgotten_in_an_outage_count_until_their_notices_come(multiplier):
     bidder = cb.Bidder(tick=1, strategy="constant:0.5", max_pending=100)
-    bids = [bidder.bid(100) for _ in range(1000)]
-    assert (bidder.stats().unconfirmed, bidder.stats().reserved) == (900 * 50, 100 * 50)
+    bids = [bidder.bid(100, multiplier=multiplier) for _ in range(1000)]
+    cost = 50 * multiplier
+    assert (bidder.stats().unconfirmed, bidder.stats().reserved) == (900 * cost, 100 * cost)
     for _ in range(2):
-        bidder.observe_many(bids, np.arange(1000) % 4 == 0)
-        stats = bidder.stats()
-        assert (stats.unconfirmed, stats.reserved, stats.spend, stats.overrun) == (0, 0, 250 * 50, 0)
+        bidder = copy.deepcopy(bidder)
+        for row, bid in enumerate(bids):
+            bidder.observe(bid.id, False) if row % 4 else bidder.bill(bid.id, 50)
+        stats, exchange = bidder.stats(), bidder.exchange_stats()[""]
+        assert (stats.unconfirmed, stats.reserved, stats.spend, stats.overrun) == (0, 0, 250 * cost, 0)
+        assert (exchange.unconfirmed, exchange.spend, exchange.wins) == (0, 250 * cost, 250)
+
+
+@pytest.mark.parametrize("forgotten_after", [0, 1])
+def test_a_forgotten_second_price_win_costs_its_clearing_price_even_after_a_bill(forgotten_after):
+    bidder = cb.Bidder(auction="second-price", max_pending=1)
+    bid = bidder.bid(100)
+    notices = [lambda: bidder.bill(bid, None), lambda: bidder.observe(bid, True, 5), lambda: bidder.bill(bid, None)]
+    for number, notice in enumerate(notices):
+        if number == forgotten_after:
+            bidder.bid(100)
+        notice()
+    assert bidder.stats().spend == 5
+
+
+# By name: the kind, the minimum, the price and the multiplier. The bid is 50, for 3 impressions.
+NOTICES = {
+    "win": (WON, NAN, NAN, NAN),
+    "win with a minimum": (WON, 20.0, NAN, NAN),
+    "discounted win": (WON, NAN, 45.0, NAN),
+    "bill": (BILLED, NAN, NAN, NAN),
+    "priced bill": (BILLED, NAN, 30.0, 2.0),
+    "loss": (LOST, NAN, NAN, NAN),
+    "void": (VOID, NAN, NAN, NAN),
+}
+
+
+def spend_after(bidder, auction, notices):
+    bid, before = bidder.bid(100 if auction == "first-price" else 50, auction=auction, multiplier=3), bidder.spend
+    for name, is_trusted in notices:
+        kind, *amounts = NOTICES[name]
+        assert bidder.notify(bid, kind + UNTRUSTED * (not is_trusted), *amounts, NAN) >= 0
+    return bidder.spend - before
+
+
+@pytest.mark.parametrize("auction", ["first-price", "second-price"])
+def test_two_notices_cost_the_same_in_either_order(auction):
+    bidder = cb.Bidder(tick=1, strategy="constant:0.5", billing="optional")
+    for pair in itertools.combinations(itertools.product(NOTICES, (False, True)), 2):
+        repeats_a_bill = ("priced bill", False) in pair and "bill" in dict(pair)  # which then says nothing new
+        if not repeats_a_bill:
+            assert spend_after(bidder, auction, pair) == spend_after(bidder, auction, pair[::-1]), pair
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "spend"),
+    [
+        ("win", "discounted win", 150),
+        ("win", "priced bill", 150),
+        ("bill", "priced bill", 150),
+        ("loss", "priced bill", 0),
+        ("void", "win", 0),
+        ("void", "bill", 150),
+    ],
+)
+def test_a_notice_from_a_url_does_not_override_the_caller(own, other, spend):
+    bidder = cb.Bidder(tick=1, strategy="constant:0.5")
+    assert spend_after(bidder, "first-price", [(own, True), (other, False)]) == spend
+
+
+@pytest.mark.parametrize(
+    ("exchange", "stops", "leak"),
+    [(Exchange(), "all", 0.05), (Exchange(losses=False), "all", 0.001), (Exchange(bills=True), "bills", 0.002)],
+)
+def test_a_few_notices_that_get_through_do_not_end_an_outage(exchange, stops, leak):
+    faulty = replace(exchange, outage=Outage(6 * HOUR, 12 * HOUR, stops, "never", leak=leak))
+    result = world.run(replace(tables.DAILY_BUDGET, exchanges=(faulty,)))
+    assert result.shares_of_budget().max() <= 1.01
+    assert result.exchange_stats["x0"].outages
+
+
+def test_an_exchange_that_stops_reporting_losses_is_in_no_outage():
+    rng, bidder = np.random.default_rng(0), cb.Bidder(tick=1)
+    for step in range(8000):
+        bid = bidder.bid(100, now=10 * step)
+        won = bid.price >= rng.uniform(0, 100)
+        if won or step < 3000:
+            bidder.observe(bid, won, now=10 * step)
+    assert bidder.stats().unconfirmed < 0.03 * bidder.stats().spend
+    assert bidder.win_curve(100, prices=[50]).chances[0] == pytest.approx(0.5, abs=0.06)
+
+
+def test_a_slow_bidder_keeps_to_its_budget_when_reports_of_every_outcome_stop():
+    exchange = Exchange(outage=Outage(8 * HOUR, 12 * HOUR, backlog="never"))
+    result = world.run(replace(tables.DAILY_BUDGET, steps=400, rows=1, exchanges=(exchange,)))
+    assert result.shares_of_budget().max() <= 1
+
+
+def test_a_slow_bidder_books_its_wins_when_bills_stop():
+    bidder = cb.Bidder(tick=1, strategy="constant:0.5")
+    for hour in range(50):
+        bid = bidder.bid(100, now=hour * HOUR)
+        bidder.observe(bid, True)
+        if hour < 30:
+            bidder.bill(bid, 50)
+    assert bidder.stats().spend + bidder.stats().reserved == 50 * 50
+
+
+def test_a_new_bidder_spends_its_budget_where_few_bids_win_and_losses_are_silent():
+    figures = tables.rare_wins(0)
+    assert min(figure for name, figure in figures.items() if name.endswith("charged")) > 90
+
+
+def test_a_minimum_of_zero_on_every_win_is_taken_as_unset():
+    rng, bidder = np.random.default_rng(0), cb.Bidder(tick=1)
+    for price in rng.uniform(0, 100, 5000):
+        bid = bidder.bid(100)
+        bidder.observe(bid, bid.price >= price, 0 if bid.price >= price else None)
+    assert bidder.stats().surplus > 0.9 * 25 * 5000
+
+
+def spend_in_business_hours(error, first):
+    rng, bidder, spent = np.random.default_rng(0), cb.Bidder(), np.zeros(3)
+    bidder.configure(campaign="shop", budget=cb.Budget(1000, seconds=DAY, repeat=True, start=MIDNIGHT))
+    for minute in range(3 * 1440):
+        now = MIDNIGHT + 60 * minute + error * (0 <= minute - first < 3)
+        is_open = 9 * 60 <= minute % 1440 < 17 * 60
+        bids = bidder.bid_many(rng.uniform(1, 5, 10), campaign="shop" if is_open else None, now=now)
+        won = bids.price >= rng.lognormal(0, 0.5, 10)
+        bidder.observe_many(bids, won, now=now)
+        spent[minute // 1440] += bids.price[won].sum() * is_open
+    return spent
+
+
+@pytest.mark.parametrize(("error", "first_minute"), [(13 * HOUR, 36 * 60), (-14 * HOUR, 34 * 60), (DAY, 9 * 60)])
+def test_a_short_error_of_the_clock_wastes_no_days_budget(error, first_minute):
+    spent = spend_in_business_hours(error, first_minute)
+    assert spent.max() <= 1000
+    assert (spent > 0.8 * spend_in_business_hours(0, 0)).all()
 
 
 @pytest.mark.parametrize("start", [MIDNIGHT, None])

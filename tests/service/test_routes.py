@@ -126,6 +126,13 @@ async def test_a_bad_row_of_outcomes_leaves_no_other_unbooked(start):
     assert start().bidder.stats().spend == pytest.approx((bids[0]["price"] + bids[2]["price"]) / 1000)
 
 
+@pytest.mark.parametrize("row", [b'{"value": NaN}', rb'{"value": 2, "segment": "\ud83d"}', b'{"segment": "\xff"}'])
+async def test_a_row_that_is_not_strict_json_fails_alone(start, row):
+    refusal, offer = (await start().post("/bids", content=b'[%b, {"value": 2}]' % row)).json()
+    assert "NaN" in refusal["error"]
+    assert offer["price"] > 0
+
+
 async def test_a_win_is_booked_once_after_its_bid_was_pushed_out(start):
     client = start(max_pending=2)
     oldest, *_ = await post(client, "/bids", [{"value": 2}] * 5)

@@ -6,10 +6,12 @@ import tarfile
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from crossbandit import InputError, load
 from crossbandit.service import exporting
+from crossbandit.service.events import Observed
 
 pytestmark = pytest.mark.anyio
 
@@ -35,13 +37,14 @@ async def test_it_opens_with_its_settings_accounts_and_pending_bids(start, expec
         # Bids that were long silent by the journal's end are now reserved for their likely cost, not in full.
         assert 0 < stats["reserved"] <= expected["stats"]["reserved"]
         assert bidder.settings["billing"] == "learned"
+    billed, *lost = expected["pending"]
+    await client.get("/billing", params={"id": billed["id"], "price": 0.01})
     for outcomes, status in [
         (expected["settled"], "duplicate"),
-        ([{"id": bid["id"], "won": False} for bid in expected["pending"]], "applied"),
+        ([{"id": bid["id"], "won": False} for bid in lost], "applied"),
     ]:
         assert (await client.post("/outcomes", json=outcomes)).json() == [{"status": status}] * len(outcomes)
     assert bidder.stats().pending == 0
-    await client.post("/outcome", json={"id": expected["pending"][0]["id"], "won": True, "billed": True, "price": 0.01})
     assert bidder.stats().spend == pytest.approx(expected["stats"]["spend"] + 0.00001)
 
 
@@ -92,3 +95,14 @@ async def test_format_2_opens_with_its_campaigns_exchanges_and_pending_bids(star
         bidder.bid(0, now=clock.now)
     assert (bidder.stats().pending, bidder.stats().unconfirmed) == (0, 0)
     assert bidder.stats().spend == pytest.approx(expected["stats"][""]["spend"])
+
+
+def test_a_loss_does_not_undo_a_win_of_format_2_nor_rule_out_a_later_bill():
+    bidder = load(Path(__file__).parents[1] / "saved" / "2" / "exchanges.npz")
+    held, spend = bidder.held(), bidder.spend
+    now, booked, waiting = held.time[-1], np.isfinite(held.paid), np.flatnonzero(np.isnan(held.won))[-1]
+    assert set(bidder.observe_many(held.id[booked], [False] * booked.sum(), now=now)) <= {"duplicate", "expired"}
+    assert bidder.spend == spend > 0
+    bid = int(held.id[waiting]), held.price[waiting]
+    Observed(now, *bid, False, None).apply(bidder)  # as format 2's journal has it
+    assert Observed(now, *bid, True, None, is_bill=True).apply(bidder) == "applied"

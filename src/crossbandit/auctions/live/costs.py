@@ -18,12 +18,10 @@ BILLED = VOID + 1  # a kind of notice, beside LOST, WON and VOID
 NO_SOURCE = 0
 _URL_MINIMUM = 1  # which is a second-price win's price
 _URL_WIN = 2
-_CALLERS_PLAIN_WIN = 3  # a plain notice gives no amount, and so claims that of the bid
-_URL_BILL = 4
-_CALLERS_PLAIN_BILL = 5
-_CALLERS_MINIMUM = 6
-_CALLERS_WIN = 7
-_CALLERS_BILL = 8
+_URL_BILL = 3  # and a notice of the caller's with no amount, which claims the bid's, so that a URL can only raise it
+_CALLERS_MINIMUM = 4
+_CALLERS_WIN = 5
+_CALLERS_BILL = 6
 
 
 class Notice(NamedTuple):
@@ -52,7 +50,7 @@ def _source(notice: Notice, is_plain: bool) -> int:
     if not notice.is_trusted:
         return _URL_BILL if notice.kind == BILLED else NO_SOURCE if is_plain else _URL_WIN
     if is_plain:
-        return _CALLERS_PLAIN_BILL if notice.kind == BILLED else _CALLERS_PLAIN_WIN
+        return _URL_BILL
     return _CALLERS_BILL if notice.kind == BILLED else _CALLERS_WIN
 
 

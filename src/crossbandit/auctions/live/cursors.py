@@ -19,6 +19,7 @@ from crossbandit.auctions.live.watermarks import (
     BILLS,
     DEARER,
     LATE_SHARE,
+    LEAST_WAIT,
     LEVELS,
     MOST_DUE,
     OUTAGE,
@@ -204,10 +205,10 @@ def _judge_gap(engine: Engine, serial: int, kind: int, watermark: int) -> int:
             return PASSED
         if not gap and bid.position >= stream.suspected_at:
             stream.suspected_at = engine.exchanges[exchange].bids
-        has_paused = bid.time > last_time + longest_pause(stream)
+        has_paused = bid.time > last_time + LEAST_WAIT
         if not gap or (has_paused and is_stray(stream, strays, bid.position - last)):
             strays += gap > 0
-            gap = bid.position - stream.last_noticed
+            gap = max(gap, bid.position - last)
             bids = notices = 0
         else:
             notices += not bid.is_probe

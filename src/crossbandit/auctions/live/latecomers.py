@@ -100,9 +100,10 @@ def _release(engine: Engine, entry: Entry, balance: Balance) -> bool:
 
 @_jit.inline
 def _correct(engine: Engine, entry: Entry, balance: Balance, cost: Claim) -> bool:
+    """A cost that is known can only rise, since too little is left of the bid to weigh its notices in full."""
     booked = costs.recorded(balance.amount, balance.source)
     change = 0.0
-    if costs.prevails(cost, booked):
+    if costs.prevails(cost, booked) and (cost.amount > booked.amount or booked.source == costs.NO_SOURCE):
         balance.amount, balance.source = cost
         change = np.float64(balance.amount) - booked.amount  # both rounded alike, so that a repeat changes nothing
         _book(engine, entry, balance, 0, change, max(change, 0.0))

@@ -137,7 +137,9 @@ def _hear(engine: Engine, serial: int, notice: Notice) -> bool:
     bid.is_trusted = notice.is_trusted or (bid.is_trusted and not overrides)
     bid.has_outcome |= is_first_outcome
 
-    is_repriced = result == WON and _hear_cost(engine, serial, notice)
+    has_amounts = not (math.isnan(notice.price) and math.isnan(notice.multiplier))
+    is_bare_repeat = notice.kind == BILLED and bid.is_billed and not has_amounts
+    is_repriced = result == WON and not is_bare_repeat and _hear_cost(engine, serial, notice)
     is_first_bill = notice.kind == BILLED and not bid.is_billed
     if is_first_bill:
         bid.is_billed = True

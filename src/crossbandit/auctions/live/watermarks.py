@@ -33,7 +33,7 @@ WITNESSES = 4  # with this many notices in half of a gap's length after it, pric
 LONG_MEMORY = 1000  # notices: enough to measure a share to about a point
 SHORT_MEMORY = 20  # notices: the fewest among which a late one is expected
 _SPACING_MEMORY = 3 * SHORT_MEMORY  # gaps
-_LEAST_WAIT = 10.0  # seconds: a burst of bids is no outage
+LEAST_WAIT = 10.0  # seconds: a burst of bids is no outage
 _DELAYS_WAITED = 3.0  # and nor is the pause between deliveries, which is twice the mean delay
 
 _LATENESS, _IN_FLIGHT = range(2)  # the two histograms of a stream
@@ -76,7 +76,7 @@ def knows_rate(stream: Stream) -> bool:
 @_jit.inline
 def longest_pause(stream: Stream) -> float:
     """The seconds for which it is no surprise to get no notice."""
-    return _LEAST_WAIT + _DELAYS_WAITED * stream.delay
+    return LEAST_WAIT + _DELAYS_WAITED * stream.delay
 
 
 @_jit.inline

@@ -53,10 +53,11 @@ def _judge(marks: Watermarks, wins: Whole, arrivals: Whole, bids: int, is_outage
         if not marks.is_plausible(0, WINS, gap, float(gap)):
             end = index
             while end + 1 < len(wins) and is_stray(stream, end - index, wins[end + 1] - wins[end]):
+                gap = max(gap, wins[end + 1] - wins[end])
                 end += 1
             witnesses = min(WITNESSES, len(wins) - 1 - end)
             last = wins[end + WITNESSES] if witnesses == WITNESSES else bids - 1
-            verdict = verdict_after(wins[end] - stream.last_noticed, last - wins[end], witnesses)
+            verdict = verdict_after(gap, last - wins[end], witnesses)
             is_outage[index] = verdict in (OUTAGE, UNDECIDED)
             stream.gap_verdict = OUTAGE if is_outage[index] else verdict
         marks.end_gap(0, WINS, wins[index])

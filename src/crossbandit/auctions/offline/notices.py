@@ -129,12 +129,13 @@ class Notices:
                 is_passed = (positions < gaps.watermark) & (self._clock(rows)[places] <= self._last_settled)
                 if rows.times is not None:  # time counts only while the silence is plausible
                     has_expired = rows.times[places] + self._expire_after <= self._end
-                    is_passed |= has_expired & (gaps.is_last_plausible | (positions < gaps.wins.max(initial=0)))
+                    is_plausible = gaps.is_last_plausible | (positions < gaps.wins.max(initial=0))
+                    is_passed |= has_expired & is_plausible
+                    is_cut_off[places] = has_expired & ~is_plausible
                 stops = is_unheard[places] & ~is_passed
                 too_recent[places] = np.logical_or.accumulate(stops) | (exchange in waiting)
                 waiting |= {exchange} if stops.any() else set()
                 in_outage[places] = gaps.in_outage(positions)
-                is_cut_off[places] = (positions > gaps.wins.max(initial=-1)) & (not gaps.is_last_plausible)
             in_outage &= rows.results != _WON
             is_lost = is_unheard & ~in_outage & (self._silence == "loss")
             results = np.where(in_outage, np.int8(_UNHEARD), np.where(is_lost, np.int8(_LOST), rows.results))
