@@ -19,7 +19,7 @@ RELEASED, IN_FULL, LIKELY = range(3)
 WAITING, LAPSED, EXPIRED = range(3)
 _SECOND_PRICE, _BASELINE = 1, 2
 _PASSED, _NO_SERIAL = 5, 2**62
-_CLEARING_PRICE, _BILL = 1, 3  # as sources that any later bill can correct
+_CLEARING_PRICE, _BILL = 1, 6
 
 _KEPT = ("terms", "lessons", "clock", "account_holdout", "pacing_demands", "id_runs", "bid_capacity", "bid_notes")
 _NEW = ("exchange_echoes", "stream_histograms", "stream_lags", "stream_reached", "account_silences")
