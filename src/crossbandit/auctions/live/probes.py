@@ -90,11 +90,13 @@ def trickle(engine: Engine, campaign: int, exchange: int, cost: float) -> float:
     """The share of auctions in which budgets allow a probe of this cost.
 
     It halves with each win that probes should have had by now, until they keep to a small part of the budgets' pace.
-    On a new exchange it halves more slowly, since the model may expect far too many wins.
+    On a new exchange whose bids have begun to expire, it halves more slowly: the model may expect far too many wins.
     """
     affordable = 1.0
     for account in accounts_of(campaign):
         if engine.accounts.periods[account, CURRENT].amount:
             affordable = min(affordable, engine.pacer.plans[account].target / cost)
-    half_life = 1 if knows_rate(engine.watermarks.streams[exchange, WINS]) else SHORT_MEMORY
+    is_new = not knows_rate(engine.watermarks.streams[exchange, WINS])
+    has_waited = engine.clock.time() > engine.exchanges[exchange].quiet_since + engine.terms[0].expire_after
+    half_life = SHORT_MEMORY if is_new and has_waited else 1
     return PROBES * max(affordable, math.pow(0.5, engine.exchanges[exchange].probe_wins / half_life))
