@@ -102,7 +102,11 @@ def real_cells(folder):
         logs = functools.partial(request_logs, folder, values)
         feedbacks = FEEDBACKS if values in ("independent", "1.1 p LN(0.1)") else EXTREMES
         yield from cells_of(f"Requests, value {values}", logs, feedbacks, features=REQUEST_FEATURES)
-    yield from cells_of("Requests with no features, value 1.1 p LN(0.1)", lambda seed: request_logs(folder, "1.1 p LN(0.1)", seed), exchange="none")
+    yield from cells_of(
+        "Requests with no features, value 1.1 p LN(0.1)",
+        lambda seed: request_logs(folder, "1.1 p LN(0.1)", seed),
+        exchange="none",
+    )
     campaigns = functools.partial(campaign_logs, folder)
     yield from cells_of("Campaigns", campaigns)
     yield from cells_of("Campaigns, fine tick", campaigns, ["binary"], tick=0.001)
@@ -231,7 +235,9 @@ def main():
         options.save.write_text(json.dumps(dict(zip(names, ours.tolist(), strict=True))))
     elif options.rules:
         losses = {rule: ours - column(changes=changes) for rule, changes in RULES.items()}
-        rows = ([rule, f"{lost.mean():.1f}", f"{lost.max():.1f}", names[lost.argmax()]] for rule, lost in losses.items())
+        rows = (
+            [rule, f"{lost.mean():.1f}", f"{lost.max():.1f}", names[lost.argmax()]] for rule, lost in losses.items()
+        )
         print_table(["Without", "Mean loss", "Worst loss", "In the cell"], rows)
     else:
         others = {strategy: column(strategy) for strategy in BASELINES}

@@ -109,9 +109,8 @@ def deliver(connection: socket.socket, urls: list[str], wait: bool = True) -> No
     """Send notices without waiting for each reply in turn."""
     for first in range(0, len(urls), 200):
         some, replies = urls[first : first + 200], b""
-        connection.sendall(
-            "".join(f"GET {url.removeprefix('http://localhost')} HTTP/1.1\r\n\r\n" for url in some).encode()
-        )
+        paths = (url.removeprefix("http://localhost") for url in some)
+        connection.sendall("".join(f"GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n" for path in paths).encode())
         while wait and replies.count(b"\r\n\r\n") < len(some):
             if not (more := connection.recv(2**16)):
                 raise RuntimeError("the server closed the connection")

@@ -361,3 +361,34 @@ for given in ({"features": [{"url": huge}] * 5000}, {"features": {"url": [huge] 
         bidder.bid_many([2.0] * 5000, **given)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize(
+    ("back", "at", "lasts", "pause"), [(HOUR, 30, 90, 0), (2 * DAY, 720, 10, 90), (DAY, 30, 10, 90)]
+)
+def test_a_clock_that_is_set_back_brings_no_new_money(back, at, lasts, pause):
+    rng, spent = np.random.default_rng(0), 0.0
+    bidder = cb.Bidder(budget=cb.Budget(1000, seconds=DAY, repeat=True, start=MIDNIGHT - 10 * DAY))
+    for minute in [*range(at + lasts), *range(at + lasts + pause, 1440)]:
+        now = MIDNIGHT + 60 * minute - back * (at <= minute < at + lasts)
+        bids = bidder.bid_many(rng.uniform(1, 5, 10), now=now)
+        won = bids.price >= rng.lognormal(0, 0.5, 10)
+        bidder.observe_many(bids, won, now=now)
+        spent += bids.price[won].sum()
+    assert 900 < spent <= 1000
+
+
+def test_an_unset_clearing_price_is_not_booked_as_a_free_win():
+    bidder = cb.Bidder(auction="second-price")
+    for step in range(200):
+        bidder.observe(bidder.bid(2), step % 2 == 0, None if step % 2 else 0)
+    assert bidder.stats().spend > 0.85 * 100 * 2
+
+
+def test_a_forgotten_bid_keeps_the_impressions_that_were_billed():
+    bidder = cb.Bidder(tick=1, strategy="constant:0.5", max_pending=1)
+    bid = bidder.bid(100, multiplier=14.5)
+    bidder.bill(bid, None, 3)
+    bidder.bid(100)
+    bidder.observe(bid, True)
+    assert bidder.stats().spend == 3 * 50

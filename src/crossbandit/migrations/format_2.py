@@ -32,8 +32,6 @@ def upgraded(kind: str, settings: dict[str, Any], old: Arrays) -> tuple[dict[str
     serials = np.arange(counters["first_held"][0], counters["issued"][0])
     bids = _bids(settings["bidder"], old["bids"], totals)
     exchanges, streams = _exchanges(habits, old["exchange_notices"], bids, serials)
-    forgotten = np.zeros((3, len(old["bids_booked"])), np.uint8)
-    forgotten[0] = old["bids_booked"]
     new = {name: array for name, array in old.items() if name in _KEPT or name.startswith(("policy.", "traffic_"))}
     return settings, {
         **new,
@@ -47,10 +45,19 @@ def upgraded(kind: str, settings: dict[str, Any], old: Arrays) -> tuple[dict[str
         "bid_counters": _without(counters, "unsettled", "calls"),
         "bids": bids,
         "bid_keys": old["bid_keys"],
-        "forgotten_facts": forgotten,
+        "forgotten_facts": _forgotten_facts(settings["bidder"], old["bids_booked"], serials),
         "forgotten_places": NO_ROWS,
         "forgotten_balances": NO_ROWS,
     }
+
+
+def _forgotten_facts(settings: dict[str, Any], booked: NDArray[Any], held: NDArray[Any]) -> NDArray[Any]:
+    """Format 2's ring of bits also covered the held bids. Older bids in their places must not be booked again."""
+    slots = 1 << ((settings["max_pending"] or 1_000_000) - 1).bit_length()
+    facts = np.zeros((3, max(4 * slots, 1024)), np.uint8)
+    facts[0, : len(booked)] = booked
+    np.bitwise_or.at(facts[0], (held >> 3) % facts.shape[1], (1 << (held & 7)).astype(np.uint8))
+    return facts
 
 
 def _without(table: NDArray[Any], *names: str) -> NDArray[Any]:

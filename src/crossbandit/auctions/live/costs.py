@@ -60,7 +60,7 @@ def price_claimed(notice: Notice, bid: float, floor: float, is_second_price: boo
         return Claim(notice.price, _source(notice, False))
     if not is_second_price:
         return Claim(bid, _source(notice, True))
-    if math.isnan(notice.minimum):
+    if math.isnan(notice.minimum) or math.isnan(bid):  # with no bid to cap it, a minimum could be in any unit
         return Claim(bid, NO_SOURCE)
     price = bid if notice.minimum > bid else max(notice.minimum, floor)
     return Claim(price, _CALLERS_MINIMUM if notice.is_trusted else _URL_MINIMUM)

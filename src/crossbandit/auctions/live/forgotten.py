@@ -22,7 +22,7 @@ class Balance(Record):
     """What is counted for a forgotten bid whose cost may yet change."""
 
     amount: Float32  # in currency
-    multiplier: Float32  # the impressions that its request announced
+    multiplier: Float32  # the impressions that it counts for
     exchange: Int16
     kind: Int8
     source: Int8  # of the price, if it is spend; see `costs`

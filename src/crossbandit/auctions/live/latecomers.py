@@ -38,7 +38,7 @@ def forget(engine: Engine, serial: int) -> None:
     if bid.hold == UNCONFIRMED or bid.multiplier != 1 or lacks_clearing_price:
         balance.kind = IS_SPEND if bid.is_booked else IS_UNCONFIRMED if bid.hold == UNCONFIRMED else NOT_COUNTED
         balance.amount = settlement.cost_of_win(engine, bid) if bid.is_booked else bid.expected
-        balance.multiplier = bid.multiplier
+        balance.multiplier = bid.impressions
         balance.exchange = bid.exchange
         balance.source = bid.price_source
     elif balance.kind != NO_BALANCE:  # memory that is never written costs nothing
@@ -73,7 +73,8 @@ def take(engine: Engine, serial: int, campaign: int, bid_price: float, notice: N
     impressions = costs.impressions_claimed(notice, np.float64(balance.multiplier))
     if not engine.tick.holds(price.amount):
         return False
-    cost = Claim(price.amount * impressions.amount / engine.price_per, price.source)
+    count = max(impressions.amount, np.float64(balance.multiplier)) if was_booked else impressions.amount
+    cost = Claim(price.amount * count / engine.price_per, price.source)
     if was_booked:
         return _correct(engine, entry, balance, cost)
 
@@ -82,6 +83,7 @@ def take(engine: Engine, serial: int, campaign: int, bid_price: float, notice: N
     engine.pending.count_win(serial)
     _book(engine, entry, balance, 1, cost.amount, 0.0 if was_held else cost.amount)
     balance.kind = IS_SPEND
+    balance.multiplier = count
     balance.amount, balance.source = cost
     return True
 

@@ -25,7 +25,7 @@ class Ties(Record):
 class Echoes(Record):
     """Of one exchange's wins, or of its losses."""
 
-    run: int  # the latest minimums that have all equalled our bid
+    run: int  # the latest minimums that have all equalled our bid, or been 0
     false_alarms: int  # long runs that ended. Real prices have point masses, so each doubles the run that is allowed
     ignored: int
 
@@ -36,12 +36,17 @@ def is_absurd(minimum: float, value: float, price: int) -> bool:
 
 
 @_jit.inline
+def is_suspect(echoes: Echoes) -> bool:
+    return echoes.run >> min(echoes.false_alarms, 60) >= _LONGEST_ECHO
+
+
+@_jit.inline
 def is_echo(echoes: Echoes, is_tie: bool) -> bool:
     """Count one more minimum, and say whether it is only a copy of our bid."""
-    is_suspect = echoes.run >> min(echoes.false_alarms, 60) >= _LONGEST_ECHO
-    echoes.false_alarms += is_suspect and not is_tie
+    was_suspect = is_suspect(echoes)
+    echoes.false_alarms += was_suspect and not is_tie
     echoes.run = echoes.run + 1 if is_tie else 0
-    return is_suspect and is_tie
+    return was_suspect and is_tie
 
 
 @_jit.inline

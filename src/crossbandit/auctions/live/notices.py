@@ -174,6 +174,8 @@ def _hear_cost(engine: Engine, serial: int, notice: Notice) -> bool:
     bid = engine.pending.bid(serial)
     tick = engine.tick
     is_second_price = bid.auction == SECOND_PRICE
+    if notice.minimum == 0 and minimums.is_suspect(engine.model.echoes[bid.exchange, 1]):
+        notice = Notice(notice.kind, math.nan, notice.price, notice.multiplier, notice.is_trusted)
     old_price = costs.recorded(settlement.price_paid(engine, bid), bid.price_source)
     old_impressions = costs.recorded(bid.impressions, bid.impressions_source)
     price = costs.price_claimed(notice, tick.money(bid.price), tick.money(bid.limit), is_second_price)

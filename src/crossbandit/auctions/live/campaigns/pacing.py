@@ -47,6 +47,7 @@ class Plan(Record):
     left_number: int  # the period before the last change, and when it was left
     left_at: float
     entered_at: float  # the current one
+    was_set_back: bool  # whether that was by a step back, which kept the money of the period that was left
 
     multiplier: float
     target: float  # the money for each auction that is left
@@ -135,8 +136,10 @@ class Pacer(NamedTuple):
             plan.entered_at = plan.time = time
         stay = plan.time - plan.entered_at
         tolerance = _CLOCK_TOLERANCE * plan.length
-        returns = number == plan.left_number and 0 <= time - plan.left_at <= stay + tolerance
-        began_wrong = plan.left_number < 0 and stay < tolerance  # then the first times are the ones to doubt
+        # A clock that was wrong comes back as much later as it was away. Otherwise, the period may have come in turn.
+        is_prompt = plan.was_set_back or time - plan.left_at <= stay + tolerance
+        returns = number == plan.left_number and time >= plan.left_at and is_prompt
+        began_wrong = plan.left_number < 0 and stay < tolerance and plan.time - time > plan.length - tolerance
         if number < plan.number and not (returns or began_wrong):
             number += 1  # the clock was set back, so the period and its spend last until the end of the next
         if number != plan.number and plan.auctions:
@@ -147,6 +150,7 @@ class Pacer(NamedTuple):
                 accounts.undo_renewal(account)
                 self.rebase(account, accounts)
                 plan.recent_auctions = plan.recent_traffic = 0.0  # the jump was taken for a time with no traffic
+            plan.was_set_back = number < plan.number and not returns
             plan.left_number = plan.number
             plan.left_at = plan.time
             plan.entered_at = time
