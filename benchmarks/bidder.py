@@ -178,7 +178,7 @@ def quantities():
 
     def days():
         for _, _, features, demand in itertools.islice(turns, 1000):
-            stock = landscape.quantile(0.7, features)
+            stock = landscape.stock(0.7, features)
             landscape.observe(features, min(stock, demand), demand if demand < stock else None)
 
     def arrays():

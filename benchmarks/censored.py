@@ -41,7 +41,7 @@ def hourly(seed):
 def stock_by_landscape(demands, features):
     landscape = cb.Landscape(tick=1)
     for demand, row in zip(demands, features, strict=True):
-        yield (stock := landscape.quantile(SERVICE_LEVEL, row))
+        yield (stock := landscape.stock(SERVICE_LEVEL, row))
         landscape.observe(row, at_least=min(stock, demand), at_most=demand if demand < stock else None)
 
 

@@ -5,8 +5,8 @@ python benchmarks/matrix.py ... --save FILE       keeps the default's scores
 python benchmarks/matrix.py ... --against FILE    counts scores kept by another version as one more baseline
 python benchmarks/matrix.py ... --rules           turns each rule off in turn
 
-FOLDER has the real logs that docs/benchmarks/matrix.md names. Scores are percent of optimal surplus. No seed from 200 up
-was used to choose a constant.
+FOLDER has the real logs that docs/benchmarks/matrix.md names. Scores are percent of optimal surplus. No seed from
+200 up was used to choose a constant.
 """
 
 import argparse
@@ -29,9 +29,22 @@ from crossbandit.cli.console import print_table
 
 BASELINES = ("constant", "histogram", "logistic", "lognormal")
 EXTREMES, FEEDBACKS = ("full", "binary"), ("full", "price-on-loss", "price-on-win", "binary")
-REQUEST_FEATURES = "exchange domain slot size visibility format region city hour browser campaign".split()
+NOT_FEATURES = ("value", "price", "floor")
 # The hyperparameters that turn each rule off.
-RULES = {}
+RULES = {
+    "The location's say over the levels": {"landscape.cells.focus": 0, "landscape.cells.trust_rate": 0},
+    "Learning how far to trust each part": {"landscape.cells.trust_rate": 0},
+    "Emphasis on the levels next to the bid": {"landscape.cells.emphasis": 0},
+    "Higher odds for round numbers": {"landscape.levels.round_odds": 0},
+    "Moving the levels": {"landscape.levels.hysteresis": 1e30},
+    "Learning each field's gains": {"landscape.weights.gain_rate": 0},
+    "Forgetting the first outcomes": {"landscape.location.early_fading": 0, "landscape.location.censored_fading": 0},
+    "Following a sudden change": {"landscape.location.short_response": 0},
+    "The limit on the location's sharpness": {"landscape.location.sharpest": 1000},
+    "Doubting wild prices": {"landscape.location.outlier": 1e30},
+    "Varying the margin": {"exploration.spread": 0},
+    "Searching after a long run": {"exploration.searches": 0},
+}
 
 
 @dataclass(frozen=True)
@@ -98,10 +111,11 @@ def share_auctions(folder, seed):
 
 
 def real_cells(folder):
+    features = [name for name in read(folder / "requests-week.csv.gz") if name not in NOT_FEATURES]
     for values in VALUES:
         logs = functools.partial(request_logs, folder, values)
         feedbacks = FEEDBACKS if values in ("independent", "1.1 p LN(0.1)") else EXTREMES
-        yield from cells_of(f"Requests, value {values}", logs, feedbacks, features=REQUEST_FEATURES)
+        yield from cells_of(f"Requests, value {values}", logs, feedbacks, features=features)
     yield from cells_of(
         "Requests with no features, value 1.1 p LN(0.1)",
         lambda seed: request_logs(folder, "1.1 p LN(0.1)", seed),
@@ -125,6 +139,21 @@ def floor_following(rng, auctions):
 
 def constant_price(rng, auctions):
     return {"value": np.full(auctions, 100.0), "price": np.full(auctions, float(rng.integers(30, 97)))}
+
+
+def stepped_price(rng, auctions):
+    """One price, which changes without warning at each quarter."""
+    prices = np.repeat(rng.permutation([10.0, 35.0, 60.0, 90.0]), auctions // 4)
+    return {"value": np.full(auctions, 100.0), "price": prices}
+
+
+def one_value(rng, auctions):
+    return markets.market("spiky", auctions, int(rng.integers(1000))) | {"value": np.full(auctions, 100.0)}
+
+
+def leaping(rng, auctions):
+    log = markets.market("smooth", auctions, int(rng.integers(1000)))
+    return log | {"price": np.ceil(log["price"] / np.repeat([1, 10, 1, 10], auctions // 4))}
 
 
 def unlike_lots(rng, auctions):
@@ -158,6 +187,12 @@ def with_first_outlier(rng, auctions):
     return log
 
 
+def with_wild_prices(rng, auctions):
+    log = described(rng, auctions)
+    log["price"][auctions // 10 :][:20] = 15_000
+    return log
+
+
 def after_a_calm(rng, auctions):
     log = markets.market("smooth", auctions, int(rng.integers(1000)))
     log["price"][: -auctions // 30], log["value"][: -auctions // 30] = 50, 52
@@ -179,6 +214,9 @@ def simulated_cells(long):
     yield from cells_of("Spiky, coarse tick", named("spiky", 10_000), ["binary"], repeats=2, tick=10)
     yield from cells_of("Floor-following", made(floor_following, 20_000))
     yield from cells_of("Constant price", made(constant_price, 5000), repeats=6)
+    yield from cells_of("Stepped price", made(stepped_price, 20_000), repeats=3)
+    yield from cells_of("Spiky, one value", made(one_value, 50_000), ["binary"], repeats=3)
+    yield from cells_of("Tenfold jumps", made(leaping, 20_000), repeats=2)
     yield from cells_of("Unlike lots, 1,200", made(unlike_lots, 1200), repeats=8)
     yield from cells_of("Unlike lots, 12,000", made(unlike_lots, 12_000))
     yield from cells_of("Selling to customers", made(customers, 5000), repeats=3, auction="procurement")
@@ -187,6 +225,7 @@ def simulated_cells(long):
     yield from cells_of("Noise features", made(described, 10_000), features=noise)
     yield from cells_of("A feature goes missing", made(with_gaps, 10_000), features=useful)
     yield from cells_of("An outlier in the first row", made(with_first_outlier, 10_000), features=useful)
+    yield from cells_of("Twenty wild prices", made(with_wild_prices, 10_000), ["price-on-loss"], features=useful)
     yield from cells_of("A change after a calm, 300,000", made(after_a_calm, 300_000))
     if long:
         yield from cells_of("A change after a calm, 3 million", made(after_a_calm, 3_000_000))

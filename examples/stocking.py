@@ -18,7 +18,7 @@ landscape = cb.Landscape(tick=1)
 profit = 0.0
 for day, (demand, cost) in enumerate(zip(demands, costs, strict=True)):
     features = {"weekday": weekdays[day % 7]}
-    stock = landscape.quantile(1 - cost, features)
+    stock = landscape.stock(1 - cost, features)
     sold = min(stock, demand)
     profit += sold - cost * stock
     landscape.observe(features, at_least=sold, at_most=None if sold == stock else sold)

@@ -154,7 +154,7 @@ def test_it_does_not_bid_far_above_every_price(feedback, tmp_path):
 @pytest.mark.parametrize("feedback", REVEALS)
 def test_a_price_at_either_end_of_the_range_is_found(feedback, price):
     log = {"value": np.full(20_000, 100.0), "price": np.full(20_000, price)}
-    assert late_share(cb.replay(log, ["auto"], feedback=feedback, tick=1), 0.5) > 0.85
+    assert late_share(cb.replay(log, ["auto"], feedback=feedback, tick=1), 0.5) > 0.9
 
 
 def test_wins_and_losses_find_a_thin_margin():
@@ -180,3 +180,45 @@ def test_a_delay_costs_little():
     log = markets.market("spiky", 200_000, SEED)
     prompt, late = (late_share(cb.replay(log, ["auto"], tick=1, delay=delay), 0.05) for delay in (0, 1000))
     assert late > prompt - 0.01
+
+
+def test_a_search_does_not_pass_the_cap():
+    bidder = cb.Bidder(tick=1)
+    for _ in range(2000):
+        bid = bidder.bid(100)
+        bidder.observe(bid, bid.price >= 40)
+    for _ in range(80):
+        bidder.observe(bidder.bid(100), False)
+    assert bidder.bid_many(np.full(500, 4000.0)).price.max() <= 110
+
+
+def test_round_prices_close_to_the_value_are_found_from_wins_and_losses():
+    rng = np.random.default_rng(SEED)
+    prices = rng.choice([10, 20, 30, 50, 80, 120, 200], 20_000)
+    log = {"value": 1.1 * prices * rng.lognormal(0, 0.1, 20_000), "price": prices}
+    ours, simple = cb.replay(log, ["auto", "lognormal"], feedback="binary", tick=1).results
+    assert ours.share_of_optimal > simple.share_of_optimal + 0.2
+
+
+def later_share(bidder, rng, auctions=10_000):
+    """Of optimal surplus in the second half, under binary feedback. The price scales with the feature `size`."""
+    sizes, values = rng.uniform(2, 5, auctions), rng.uniform(300, 900, auctions)
+    prices, earned = np.ceil(60 * sizes * rng.lognormal(0, 0.2, auctions)), np.zeros(auctions)
+    for rows in np.split(np.arange(auctions), auctions // 50):
+        bids = bidder.bid_many(values[rows], features={"size": sizes[rows]})
+        bidder.observe_many(bids, bids.price >= prices[rows])
+        earned[rows] = np.where(bids.price >= prices[rows], values[rows] - bids.price, 0)
+    return earned[auctions // 2 :].sum() / np.maximum(values - prices, 0)[auctions // 2 :].sum()
+
+
+@pytest.mark.parametrize("outlier", ["first number", "minimums"])
+def test_outliers_do_no_lasting_harm(outlier):
+    bidder = cb.Bidder(tick=1)
+    if outlier == "first number":
+        bidder.observe(bidder.bid(500, features={"size": 1e9}), False)
+    else:
+        later_share(bidder, np.random.default_rng(SEED + 1))
+        for _ in range(20):
+            bidder.observe(bidder.bid(500, features={"size": 3}), False, 30_000)
+    clean = later_share(cb.Bidder(tick=1), np.random.default_rng(SEED))
+    assert later_share(bidder, np.random.default_rng(SEED)) > clean - 0.015

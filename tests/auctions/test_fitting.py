@@ -31,7 +31,7 @@ def test_it_learns_what_observe_would():
     assert fitted.lessons == live.lessons == 3000
     assert (fitted.segment_columns, fitted.stats().bids, fitted.stats().spend) == (["site"], 0, 0)
     for segment in (None, "007", "NA"):
-        np.testing.assert_allclose(curve(fitted, segment), curve(live, segment), atol=0.001)
+        np.testing.assert_allclose(curve(fitted, segment), curve(live, segment), atol=1e-6)
 
 
 def test_rows_that_teach_nothing_are_counted_and_change_nothing(caplog):

@@ -142,7 +142,7 @@ def test_a_smaller_table_keeps_the_busiest_values(bidder):
     play(large, np.full(2000, 100.0), np.where(sites == "busy", 12.0, 70.0), features={"site": sites})
     small = cb.Bidder(tick=1, max_segments=64)
     small.adopt(large)
-    assert small.bid(100, features={"site": "busy"}).price <= 14
+    assert small.bid(100, features={"site": "busy"}).price == 12
 
 
 def test_a_checkpoint_keeps_its_hyperparameters(bidder):

@@ -5,66 +5,48 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
 from crossbandit import _jit, checkpoint
 from crossbandit.auctions.arguments import column, money_column
 from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.features.columns import count_rows, keys_of_many
-from crossbandit.auctions.features.keys import MOST_KEYS, REFUSED, Keys, Request, count_keys
+from crossbandit.auctions.features.keys import MOST_KEYS, REFUSED, Keys, count_keys
 from crossbandit.auctions.features.requests import UNPACKABLE, Features, pack, plain, read
+from crossbandit.auctions.features.shuffling import neutral_order
 from crossbandit.auctions.formats import UNBOUNDED
 from crossbandit.auctions.landscape import storage
-from crossbandit.auctions.landscape.axis import Interval
-from crossbandit.auctions.landscape.model import PriceModel, Tuning, model
+from crossbandit.auctions.landscape.hurdle import Hurdle, HurdleTuning, hurdle
 from crossbandit.auctions.live.lock import Lock, watch_forks
-from crossbandit.auctions.ticks import MOST_TICKS, Tick, tick_of
+from crossbandit.auctions.ticks import Tick, tick_of
 from crossbandit.checks import is_number, whole_number
 from crossbandit.errors import InputError
 
-_QUANTILE, _CDF, _OBSERVE = range(3)
-_POINT_MASS = 3.0  # times all the probability below it
-_OPTIMISM = 4  # one in this many sell-outs that the model puts down to a point mass is learned as a tick more
+_QUANTILE, _STOCK, _CDF, _OBSERVE = range(4)
+_ZEROS = "zeros."  # begins the names of that regression's arrays in a checkpoint
 
 
 @_jit.state
 class Quantity(NamedTuple):
     tick: Tick
-    model: PriceModel
-    counters: NDArray[Any]  # one record: the `ambiguous` sell-outs
+    model: Hurdle
     keys: Keys  # scratch
 
     @_jit.outline
     def answer(self, question: int, features: Keys, first: float, second: float) -> float:
-        request = Request(math.nan, 0, features)
-        self.model.predict(request)
+        self.model.predict(features)
         if question == _QUANTILE:
-            return float(self.tick.money(self.quantile(first)))
+            return float(self.tick.money(self.model.quantile(first)))
+        if question == _STOCK:
+            return float(self.tick.money(self.model.stock(first)))
         if question == _CDF:
-            return self.model.cells.cdf(math.floor(self.tick.ticks(first)))
-        above = -1 if math.isnan(first) else math.ceil(self.tick.ticks(first)) - 1
-        at_most = UNBOUNDED if math.isnan(second) else math.ceil(self.tick.ticks(second))
-        if at_most == UNBOUNDED and not math.isnan(first) and self.is_hopeful(above):
-            above += 1
-        self.model.update(request, Interval(above if above >= 0 else -UNBOUNDED, at_most), 0, 0.0)
+            return self.model.cdf(math.floor(self.tick.ticks(first)))
+        least = 0 if math.isnan(first) else math.ceil(self.tick.ticks(first))
+        most = UNBOUNDED if math.isnan(second) else math.ceil(self.tick.ticks(second))
+        self.model.update(features, least, most)
         return 0.0
-
-    def quantile(self, probability: float) -> int:
-        under, enough = -1, 1
-        while enough < MOST_TICKS and self.model.cells.cdf(enough) < probability:
-            under, enough = enough, min(4 * enough, MOST_TICKS)
-        while enough - under > 1:
-            middle = (under + enough) // 2
-            under, enough = (middle, enough) if self.model.cells.cdf(middle) < probability else (under, middle)
-        return enough
-
-    def is_hopeful(self, above: int) -> bool:
-        """Selling out at 0, or at the first price with much mass, is no surprise, so a stock there would never rise."""
-        under = self.model.cells.cdf(above) if above >= 0 else 0.0
-        if self.model.cells.cdf(above + 1) - under < _POINT_MASS * under:
-            return False
-        self.counters[0].ambiguous += 1
-        return bool(self.counters[0].ambiguous % _OPTIMISM == 0)
 
 
 def _answer_one(quantity: Quantity, question: int, packed: bytes, first: float, second: float) -> float:
@@ -93,7 +75,7 @@ class Landscape(checkpoint.Saveable):
 
     >>> demand = Landscape(tick=1)
     >>> for day in range(300):
-    ...     stock = demand.quantile(0.7, {"weekday": "Fri"})
+    ...     stock = demand.stock(0.7, {"weekday": "Fri"})
     ...     sold = min(stock, 40 + day % 10)
     ...     demand.observe({"weekday": "Fri"}, at_least=sold, at_most=None if sold == stock else sold)
     >>> 44 <= demand.quantile(0.7, {"weekday": "Fri"}) <= 49
@@ -102,13 +84,13 @@ class Landscape(checkpoint.Saveable):
 
     def __init__(self, tick: float = 1.0, *, max_values: int = 250_000) -> None:
         self.max_values = whole_number("max_values", max_values, least=0, most=10**7)
-        self._hold(tick_of(tick), model(1, self.max_values, Tuning()))
+        self._hold(tick_of(tick), hurdle(self.max_values, HurdleTuning()))
         self.tick = float(self._state.tick.money(1))
         self.lock = Lock()
         watch_forks(self)
 
-    def _hold(self, tick: Tick, held: PriceModel) -> None:
-        self._state = Quantity(tick, held, _jit.record(whole="ambiguous"), np.zeros(MOST_KEYS, np.int64))
+    def _hold(self, tick: Tick, held: Hurdle) -> None:
+        self._state = Quantity(tick, held, np.zeros(MOST_KEYS, np.int64))
 
     def quantile(self, probability: float, features: Features = None) -> float:
         """The least amount on the tick that the quantity stays at or under with this `probability`.
@@ -116,9 +98,15 @@ class Landscape(checkpoint.Saveable):
         >>> Landscape().quantile(0.5) > 0
         True
         """
-        if not (is_number(probability) and 0 < probability < 1):
-            raise InputError(f"the probability must be above 0 and under 1, not {probability!r}")
-        return self._ask(_QUANTILE, features, float(probability))
+        return self._ask(_QUANTILE, features, _probability(probability))
+
+    def stock(self, probability: float, features: Features = None) -> float:
+        """How much to stock, where stock hides demand: `quantile` or, now and then, a tick more to learn from.
+
+        >>> Landscape().stock(0.7, {"weekday": "Fri"}) > 0
+        True
+        """
+        return self._ask(_STOCK, features, _probability(probability))
 
     def cdf(self, amount: float, features: Features = None) -> float:
         """The probability that the quantity is `amount` or less.
@@ -129,12 +117,14 @@ class Landscape(checkpoint.Saveable):
         return self._ask(_CDF, features, self._amount("the amount", amount))
 
     def observe(self, features: Features = None, at_least: float | None = None, at_most: float | None = None) -> None:
-        """Learn that the quantity lay from `at_least` to `at_most`, both included. None leaves a side open.
+        """Learn that the quantity lay from `at_least` to `at_most`, both included.
+
+        None, NaN or an infinity leaves a side open.
 
         >>> Landscape().observe({"weekday": "Fri"}, at_least=30)  # sold out
         """
-        low = math.nan if at_least is None else self._amount("at_least", at_least)
-        high = math.nan if at_most is None else self._amount("at_most", at_most)
+        low = self._bound("at_least", at_least)
+        high = self._bound("at_most", at_most)
         if low > high:
             raise InputError(f"at_least {at_least} is above at_most {at_most}")
         self._ask(_OBSERVE, features, low, high)
@@ -147,10 +137,17 @@ class Landscape(checkpoint.Saveable):
         >>> Landscape().quantile_many(0.7, {"weekday": ["Fri", "Sat"]}).shape
         (2,)
         """
-        shares = column("probabilities", probabilities, count_rows(features, probabilities))
-        if not (valid := (shares > 0) & (shares < 1)).all():
-            raise InputError(f"row {valid.argmin()}: the probability must be above 0 and under 1")
-        return self._ask_many(_QUANTILE, features, shares, shares)
+        shares = _probabilities(probabilities, features)
+        return self._ask_many(_QUANTILE, keys_of_many(len(shares), None, features), shares, shares)
+
+    def stock_many(self, probabilities: ArrayLike, features: Any = None) -> Floats:
+        """`stock` for each row, with arguments as in `quantile_many`.
+
+        >>> Landscape().stock_many(0.7, {"part": ["bolt", "nut"]}).shape
+        (2,)
+        """
+        shares = _probabilities(probabilities, features)
+        return self._ask_many(_STOCK, keys_of_many(len(shares), None, features), shares, shares)
 
     def cdf_many(self, amounts: ArrayLike, features: Any = None) -> Floats:
         """`cdf` for each row, with arguments as in `quantile_many`.
@@ -160,31 +157,53 @@ class Landscape(checkpoint.Saveable):
         True
         """
         amounts = money_column(self._state.tick, "amounts", amounts, count_rows(features, amounts))
-        return self._ask_many(_CDF, features, amounts, amounts)
+        return self._ask_many(_CDF, keys_of_many(len(amounts), None, features), amounts, amounts)
 
     def observe_many(
-        self, features: Any = None, at_least: ArrayLike | None = None, at_most: ArrayLike | None = None
+        self,
+        features: Any = None,
+        at_least: ArrayLike | None = None,
+        at_most: ArrayLike | None = None,
+        *,
+        times: ArrayLike | None = None,
     ) -> None:
-        """`observe` for each row in order, or for none if one is refused. NaN or None leaves a side open.
+        """`observe` for each row, or for none if one is refused.
+
+        The order of the rows means nothing. If the quantity drifts, give `times`, as numbers or dates, so that the
+        latest rows count most.
 
         >>> Landscape().observe_many({"weekday": ["Fri", "Sat"]}, at_least=[30, 12], at_most=[None, 12])
         """
-        tick, rows = self._state.tick, count_rows(features, at_least, at_most)
-        lows = money_column(tick, "at_least", at_least, rows, optional=True)
-        highs = money_column(tick, "at_most", at_most, rows, optional=True)
+        rows = count_rows(features, at_least, at_most, times)
+        lows = self._bounds("at_least", at_least, rows)
+        highs = self._bounds("at_most", at_most, rows)
         if (lows > highs).any():
             raise InputError(f"row {(lows > highs).argmax()}: at_least is above at_most")
-        self._ask_many(_OBSERVE, features, lows, highs)
+        keys = keys_of_many(rows, None, features)
+        order = neutral_order(
+            keys,
+            [self._state.tick.all_ticks(bounds) for bounds in (lows, highs)],
+            None if times is None else _times(times, rows),
+        )
+        self._ask_many(_OBSERVE, keys[order], lows[order], highs[order])
 
     @property
     def observations(self) -> int:
         """How many observations have been learned."""
-        return int(self._state.model.terms.counters[0].outcomes)
+        return int(self._state.model.tally[0].observations)
 
     def _amount(self, name: str, amount: Any) -> float:
         if not (is_number(amount) and self._state.tick.holds(float(amount))):
             raise self._state.tick.refuse(name, amount)
         return float(amount)
+
+    def _bound(self, name: str, bound: Any) -> float:
+        is_open = bound is None or (isinstance(bound, float | np.floating) and not math.isfinite(bound))
+        return math.nan if is_open else self._amount(name, bound)
+
+    def _bounds(self, name: str, bounds: ArrayLike | None, rows: int) -> Floats:
+        numbers = column(name, bounds, rows)
+        return money_column(self._state.tick, name, np.where(np.isinf(numbers), np.nan, numbers), rows, optional=True)
 
     @_jit.cached_property
     def _one(self) -> Callable[..., float]:
@@ -204,8 +223,8 @@ class Landscape(checkpoint.Saveable):
             answer = self._one(question, packed, first, second)
             return self._one(question, pack(plain(None, features)), first, second) if math.isnan(answer) else answer
 
-    def _ask_many(self, question: int, features: Any, first: Floats, second: Floats) -> Floats:
-        keys, answers = keys_of_many(len(first), None, features), np.empty(len(first))
+    def _ask_many(self, question: int, keys: Keys, first: Floats, second: Floats) -> Floats:
+        answers = np.empty(len(first))
         with self.lock.mutex:
             self._many(question, keys, first, second, answers)
         return answers
@@ -214,16 +233,45 @@ class Landscape(checkpoint.Saveable):
         """A forked copy issues no ids, so it has nothing to change."""
 
     def _dump(self) -> tuple[dict[str, Any], checkpoint.Arrays]:
+        model = self._state.model
         with self.lock.mutex:
-            arrays = storage.dump(self._state.model) | {"sell_outs": self._state.counters.copy()}
-        tuning = storage.settings_of(self._state.model.tuning())
+            arrays = storage.dump(model.sizes) | {"tally": np.array(model.tally)}
+            arrays |= {_ZEROS + name: part for name, part in storage.dump_regression(model.terms, model.zeros).items()}
+        tuning = storage.settings_of(model.tuning())
         return {"tick": self.tick, "max_values": self.max_values, "hyperparameters": tuning}, arrays
 
     @classmethod
     def _restore(cls, settings: dict[str, Any], arrays: checkpoint.Arrays) -> Self:
         landscape = cls(settings["tick"], max_values=settings["max_values"])
-        tuning = storage.tuning_like(Tuning(), settings["hyperparameters"])
-        landscape._hold(landscape._state.tick, model(1, landscape.max_values, tuning))
-        storage.load(landscape._state.model, arrays)
-        storage.copy_in({"sell_outs": landscape._state.counters}, arrays)
+        model = hurdle(landscape.max_values, storage.tuning_like(HurdleTuning(), settings["hyperparameters"]))
+        landscape._hold(landscape._state.tick, model)
+        storage.load(model.sizes, arrays)
+        storage.copy_in({"tally": model.tally}, arrays)
+        if zeros := {name.removeprefix(_ZEROS): array for name, array in arrays.items() if name.startswith(_ZEROS)}:
+            storage.load_regression(model.terms, model.zeros, zeros)
         return landscape
+
+
+def _probability(probability: Any) -> float:
+    if not (is_number(probability) and 0 < probability < 1):
+        raise InputError(f"the probability must be above 0 and under 1, not {probability!r}")
+    return float(probability)
+
+
+def _probabilities(probabilities: ArrayLike, features: Any) -> Floats:
+    shares = column("probabilities", probabilities, count_rows(features, probabilities))
+    if not (valid := (shares > 0) & (shares < 1)).all():
+        raise InputError(f"row {valid.argmin()}: the probability must be above 0 and under 1")
+    return shares
+
+
+def _times(times: Any, rows: int) -> Floats:
+    try:
+        given = pa.array(times if np.ndim(times) else [times] * rows, from_pandas=True)
+    except (pa.ArrowException, TypeError, ValueError):
+        raise InputError("times must be numbers or dates") from None
+    if not (pa.types.is_temporal(given.type) or pa.types.is_integer(given.type) or pa.types.is_floating(given.type)):
+        raise InputError(f"times must be numbers or dates, not {given.type}")
+    if given.null_count or len(given) != rows:
+        raise InputError(f"times must have a value for each of the {rows:,} rows")
+    return np.asarray(pc.rank(given, tiebreaker="dense"), np.float64)

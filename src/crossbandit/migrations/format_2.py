@@ -1,4 +1,4 @@
-"""From format 2 to format 3, in which bids are learned behind watermarks. Only bidders changed.
+"""From format 2 to format 3, in which bids are learned behind watermarks.
 
 Lateness was not measured, so each watermark waits for its first few notices. A bid that had been learned, or presumed
 lost, stays so, and all that was held or booked stays as it was.
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from crossbandit.auctions.ticks import tick_of
+from crossbandit.auctions.ticks import MOST_TICKS, tick_of
 from crossbandit.checkpoint import Arrays
 from crossbandit.migrations.tables import NO_ROWS, columns_of, table_of
 
@@ -20,14 +20,26 @@ WAITING, LAPSED, EXPIRED = range(3)
 _SECOND_PRICE, _BASELINE = 1, 2
 _PASSED, _NO_SERIAL = 5, 2**62
 _CLEARING_PRICE, _BILL = 1, 6
+_HANDOVER = 2000  # observations, within which a landscape's new regression for zeros is trained
 
 _KEPT = ("terms", "lessons", "clock", "account_holdout", "pacing_demands", "id_runs", "bid_capacity", "bid_notes")
 _NEW = ("exchange_echoes", "stream_histograms", "stream_lags", "stream_reached", "account_silences")
 
 
 def upgraded(kind: str, settings: dict[str, Any], old: Arrays) -> tuple[dict[str, Any], Arrays]:
+    old = _with_price_model(old, "policy." if kind == "Bidder" else "")
+    if kind == "Landscape":
+        outcomes = int(old["counters"]["outcomes"][0])
+        handover = outcomes + min(outcomes, _HANDOVER)
+        highest = MOST_TICKS if outcomes else 0
+        tally = table_of(1, observations=outcomes, sizes_seen=outcomes, highest=highest, handover=handover)
+        return settings | {"hyperparameters": {"sizes": settings["hyperparameters"]}}, dict(old, tally=tally)
     if kind != "Bidder":
         return settings, old
+    if "landscape" in settings["policy"]:
+        is_seller = settings["bidder"].get("auction") == "procurement"
+        landscape = _hyperparameters(settings["policy"]["landscape"], is_seller)
+        settings = settings | {"policy": settings["policy"] | {"landscape": landscape}}
     counters, habits, totals = old["bid_counters"], old["exchange_habits"], old["account_totals"]
     serials = np.arange(counters["first_held"][0], counters["issued"][0])
     bids = _bids(settings["bidder"], old["bids"], totals)
@@ -49,6 +61,22 @@ def upgraded(kind: str, settings: dict[str, Any], old: Arrays) -> tuple[dict[str
         "forgotten_places": NO_ROWS,
         "forgotten_balances": NO_ROWS,
     }
+
+
+def _hyperparameters(old: dict[str, Any], is_seller: bool) -> dict[str, Any]:
+    """A price model's, so that it predicts as it did. Format 2 added one number to a seller's priors."""
+    cells = dict(old["cells"])
+    extra = cells.pop("seller_prior", 0.0) * is_seller
+    for name, times in {"relative_prior": 1, "floor_prior": 1, "markup_prior": 2}.items():
+        cells[name] += times * extra
+    return old | {"cells": cells}
+
+
+def _with_price_model(old: Arrays, prefix: str) -> Arrays:
+    """Add the arrays that a price model has gained, as they are in a new one."""
+    added = {"usual_features": np.zeros(64, np.int64), "trust": table_of(4, weight=0.0)}
+    has_model = f"{prefix}paired_features" in old
+    return {prefix + name: array for name, array in added.items() if has_model} | dict(old)
 
 
 def _forgotten_facts(settings: dict[str, Any], booked: NDArray[Any], held: NDArray[Any]) -> NDArray[Any]:

@@ -30,6 +30,7 @@ _PAYLOAD = (1 << _PAYLOAD_BITS) - 1
 _VALUE = (1 << _NAME_SHIFT) - 1
 NAMES = 1 << (63 - _NAME_SHIFT)
 _TEXT, _WHOLE, _REAL = (kind << _PAYLOAD_BITS for kind in (1, 2, 3))
+_PADDED = 1 << 32  # above the bits of a single-precision number
 _WHOLE_LIMIT = 1 << (_PAYLOAD_BITS - 1)  # larger whole numbers are taken for ids, and have no size
 _LARGEST_REAL = 3.4e38  # other numbers are held in single precision, as many tables hold them
 _EXACT_DIGITS = 18  # the most that always fit in 63 bits
@@ -77,7 +78,7 @@ def size_in(key: int) -> float:
     kind, payload = key & (_VALUE - _PAYLOAD), key & _PAYLOAD
     if kind == _WHOLE:
         return float(payload - _WHOLE_LIMIT)
-    return float(np.uint32(payload).view(np.float32)) if kind == _REAL else math.nan
+    return float(np.uint32(payload & (_PADDED - 1)).view(np.float32)) if kind == _REAL else math.nan
 
 
 @_jit.inline
@@ -181,7 +182,10 @@ def _spelled_number(text: Bytes, start: int, end: int) -> int:
             exponent = 10 * exponent + int(text[place]) - _ZERO
         power += -exponent if text[at + 1] == _MINUS else exponent
     scale = 10.0 ** min(abs(power), 300)
-    return real_value(sign * (digits * scale if power > 0 else digits / scale))
+    value = real_value(sign * (digits * scale if power > 0 else digits / scale))
+    # "17.10" has the size of "17.1", but as a version it is another category. Under 1, it is just a fraction.
+    is_padded = text[end - 1] == _ZERO and at == end and digits >= scale and value > 0 and value & _REAL == _REAL
+    return value | _PADDED * is_padded
 
 
 @_jit.inline

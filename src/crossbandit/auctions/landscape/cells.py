@@ -2,7 +2,7 @@
 
 Three sets of cells each cover the whole axis, and share one softmax, so that the model learns which to rely on:
 
-- between absolute levels, for point masses and any shape that stays put;
+- between absolute levels, for point masses and any shape that stays put, weighted by their nearness to the location;
 - around the location, for prices that move with the features or over time;
 - at the floor and at markups on it, for rivals that follow the floor.
 
@@ -19,10 +19,12 @@ from numpy.typing import NDArray
 from crossbandit import _jit
 from crossbandit._jit import lanes
 from crossbandit._jit.lanes import Lanes, Singles
+from crossbandit._jit.records import Record, Table, table
 from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.formats import UNBOUNDED
 from crossbandit.auctions.landscape.axis import Interval
 from crossbandit.auctions.landscape.levels import LEVELS, LOG_LEVEL, LOG_PRIOR, Levels
+from crossbandit.auctions.landscape.location import Estimate
 from crossbandit.auctions.landscape.weights import (
     CELLS,
     FIRST_MARKUP,
@@ -30,6 +32,7 @@ from crossbandit.auctions.landscape.weights import (
     MARKUPS,
     NARROW_KNOTS,
     OTHER_KNOTS,
+    PARTS,
     RELATIVE,
     WIDE_KNOTS,
     WIDTH,
@@ -45,6 +48,13 @@ _IMPOSSIBLE = -1e4  # the logit of a cell under the floor
 _LEAST_LOGIT = -30.0  # below the largest, so that no price is ever ruled out
 _NEXT_LEVELS = 2  # on each side of a bid
 _SUREST = 1e-5  # single precision cannot tell a probability closer to 1 than this
+FOCUS = 3  # its place in `trust`
+_MOST_LOG_ODDS, _MOST_FOCUS = 4.0, 2.0  # so that no set is ever ruled out
+_BLUR = 0.03  # in logarithms: about the gap between levels, which cannot follow a narrower density
+_BEND = 2.0  # deviations, beyond which that density falls only exponentially,
+_LEAST_NEARNESS = -8.0  # and at last not at all
+_EVEN_SPREAD = 1.8  # the deviation of a density that is as high as the levels' prior
+_TINY = 1e-20  # keeps a fading sum from becoming a subnormal number, which is slow
 _SQUARINGS = 8  # exp(x) is (1 + y + y² / 2)^256 with y = x / 256: within 0.03% down to x = −5
 
 
@@ -53,14 +63,29 @@ class CellTuning(NamedTuple):
     wide_knots: float = 0.8
     tail: float = 2.0  # a relative position is ½ (1 + z / √(z² + tail²)), for a price z deviations from the median
     markup: float = 0.2  # a markup's is m / (m + markup), for m = ln(price / floor)
-    relative_prior: float = 0.4  # log odds against the levels: of the relative cells, the markups and the floor
+    relative_prior: float = -0.7  # log odds against the levels: of the relative cells, the markups and the floor
     markup_prior: float = -1.0
-    floor_prior: float = -1.5
-    seller_prior: float = (
-        1.2  # added to all three for a seller, and again to the markups: its rivals follow the ceiling
-    )
-    emphasis: float = 4.5  # the weight of the term that `emphasise` adds
+    floor_prior: float = -1.0
     outliers: float = 0.001  # the least prior probability of a relative cell
+    emphasis: float = 4.5  # the weight of the term that `emphasise` adds
+    focus: float = 0.5  # at first, the power of the location's density that multiplies the levels' probabilities
+    trust_rate: float = 0.2  # that power and each set's log odds move like a weight, with this rate,
+    trust_floor: float = 0.3  # floor
+    trust_memory: float = 8000.0  # and memory
+
+
+class Trust(Record):
+    """A weight that all requests share."""
+
+    weight: float
+    squares: float  # of its gradients
+
+
+class Placing(Record):
+    floor: int
+    log_floor: float
+    median: float
+    deviation: float
 
 
 @_jit.state
@@ -71,10 +96,12 @@ class Cells(NamedTuple):
     runs: NDArray[Any]  # up to one with an `end` of 0
     log_priors: Singles  # of the cells beyond the levels
     edges: Floats  # the upper edge of each of those cells, in deviations or as a markup
-    placing: NDArray[Any]  # scratch, as is the rest: one record, with the request's floor and location
+    trust: Table[Trust]  # the log odds of each set, and then the FOCUS
+    placing: Table[Placing]  # scratch, as is the rest
     probabilities: Singles
     cumulative: Singles  # the probability of the cells before each
     posterior: Singles
+    nearness: Singles  # of each level to the location
     totals: Singles  # running totals of the gradient,
     moments: Singles  # and for each layer, of the gradient times how far its cell is past a knot
 
@@ -118,7 +145,7 @@ class Cells(NamedTuple):
         return total + _blend(_narrow_weights(sums, lower), _narrow_weights(sums, lower + 1.0), places - lower)
 
     @_jit.outline
-    def softmax(self, sums: Singles, floor: int, estimate: Any, has_levels: bool) -> None:
+    def softmax(self, sums: Singles, floor: int, estimate: Estimate, has_levels: bool) -> None:
         """Set `probabilities` and `cumulative`, from the active rows' `sums` and the location's `estimate`."""
         placing, logits = self.placing[0], self.probabilities
         placing.floor, placing.log_floor = floor, estimate.log_limit
@@ -126,21 +153,40 @@ class Cells(NamedTuple):
         has_floor = floor > -UNBOUNDED
         first = LEVELS if not has_levels else self.levels.cell_of(floor) if has_floor else 0
         end, highest = CELLS if has_floor else FIRST_MARKUP, lanes.full(_IMPOSSIBLE)
+        # What was learned of prices given all the usual features is too sure of itself when some are missing.
+        sureness = 1 - (estimate.missing_variance / (1 + estimate.missing_variance)) ** 2
+        self.measure_nearness()
         for at in range(0, CELLS, lanes.WIDTH):
-            prior = lanes.load(self.levels.tallies, LOG_PRIOR + at) if at < LEVELS else lanes.load(self.log_priors, at)
-            logit = lanes.load(sums, at) + self.coarse(sums, at) + prior + _IMPOSSIBLE * (1.0 - within(at, first, end))
+            odds = self.trust[int(at >= FIRST_RELATIVE) + int(at >= FIRST_MARKUP)].weight
+            logit = sureness * (lanes.load(sums, at) + self.coarse(sums, at) + odds)
+            if at < LEVELS:
+                logit += lanes.load(self.levels.tallies, LOG_PRIOR + at) + (math.log(sureness) if sureness < 1 else 0.0)
+                logit += self.trust[FOCUS].weight * lanes.load(self.nearness, at)
+            else:
+                logit += lanes.load(self.log_priors, at)
+            logit += _IMPOSSIBLE * (1.0 - within(at, first, end))
             lanes.store(logits, at, logit)
             highest = lanes.maximum(logit, highest)
         top, total = lanes.largest(highest), lanes.full(0.0)
         for at in range(0, CELLS, lanes.WIDTH):
-            odds = _exp(lanes.maximum(lanes.load(logits, at) - top, _LEAST_LOGIT)) * within(at, first, end)
-            lanes.store(logits, at, odds)
-            total += odds
+            mass = _exp(lanes.maximum(lanes.load(logits, at) - top, _LEAST_LOGIT)) * within(at, first, end)
+            lanes.store(logits, at, mass)
+            total += mass
         scale = 1 / lanes.total(total)
         running = lanes.full(0.0)
         for at in range(0, CELLS, lanes.WIDTH):
             lanes.store(logits, at, scale * lanes.load(logits, at))
             running = _accumulate(running, lanes.load(logits, at), self.cumulative, at)
+
+    def measure_nearness(self) -> None:
+        """The logarithm of the location's density at each level, with straight tails, over that of an even spread."""
+        placing = self.placing[0]
+        sharpness = 1 / math.sqrt(placing.deviation**2 + _BLUR**2)
+        peak = _BEND**2 + math.log(_EVEN_SPREAD * sharpness)
+        for at in range(0, LEVELS, lanes.WIDTH):
+            score = (lanes.load(self.levels.tallies, LOG_LEVEL + at) - placing.median) * sharpness
+            nearness = peak - _BEND * lanes.sqrt(score * score + _BEND**2)
+            lanes.store(self.nearness, at, lanes.maximum(nearness, _LEAST_NEARNESS))
 
     @_jit.outline
     def positions(self, price: int) -> tuple[float, float, float]:
@@ -242,6 +288,23 @@ class Cells(NamedTuple):
             if not carried:
                 gradient[run.upper] += upper
 
+    def update_trust(self) -> None:
+        """After `differentiate`, trust each set, and the location's say over the levels, as far as they explain it."""
+        for part in range(FOCUS):
+            gradient = self.totals[PARTS[part + 1]] - self.totals[PARTS[part]]
+            self.move_trust(self.trust[part], gradient, -_MOST_LOG_ODDS, _MOST_LOG_ODDS)
+        total = lanes.full(0.0)
+        for at in range(0, LEVELS, lanes.WIDTH):
+            change = lanes.load(self.posterior, at) - lanes.load(self.probabilities, at)
+            total += change * lanes.load(self.nearness, at)
+        self.move_trust(self.trust[FOCUS], lanes.total(total), 0.0, _MOST_FOCUS)
+
+    def move_trust(self, trust: Trust, gradient: float, least: float, most: float) -> None:
+        tuning = self.tuning
+        trust.squares += gradient**2 + _TINY - trust.squares / tuning.trust_memory
+        step = tuning.trust_rate * gradient / math.sqrt(trust.squares + tuning.trust_floor)
+        trust.weight = min(max(trust.weight + step, least), most)
+
     def past_knot(self, at: int) -> Lanes:
         return lanes.load(self.places, at) - lanes.floor(lanes.load(self.places, at))
 
@@ -307,12 +370,10 @@ def cells(tuning: CellTuning, levels: Levels) -> Cells:
     log_priors[FIRST_RELATIVE:FIRST_MARKUP] = np.log(normal + tuning.outliers) + tuning.relative_prior
     log_priors[FIRST_MARKUP:] = tuning.markup_prior - math.log(MARKUPS - 1)
     log_priors[FIRST_MARKUP] = tuning.floor_prior
-    if levels.axis.sign < 0:
-        log_priors[FIRST_RELATIVE:] += tuning.seller_prior
-        log_priors[FIRST_MARKUP + 1 :] += tuning.seller_prior
-    placing = _jit.record(whole="floor", real="log_floor median deviation")
     places, runs = lanes.zeros(2 * _WIDE), np.zeros(LEVELS + CELLS + 1, _RUN)
     places[_WIDE + FIRST_RELATIVE : _WIDE + FIRST_MARKUP] = np.linspace(0, _RELATIVE_KNOTS - 1, RELATIVE)
     places[_WIDE + FIRST_MARKUP : _WIDE + CELLS] = np.linspace(_RELATIVE_KNOTS, lanes.WIDTH - 1, MARKUPS)
-    scratch = (lanes.zeros(size) for size in (_WIDE, _WIDE, _WIDE, _WIDE, 2 * _WIDE))
-    return Cells(tuning, levels, places, runs, log_priors, edges, placing, *scratch)
+    trust = table(Trust, FOCUS + 1)
+    trust["weight"][FOCUS] = tuning.focus
+    scratch = (lanes.zeros(size) for size in (_WIDE, _WIDE, _WIDE, LEVELS, _WIDE, 2 * _WIDE))
+    return Cells(tuning, levels, places, runs, log_priors, edges, trust, table(Placing), *scratch)

@@ -12,7 +12,7 @@ import numpy as np
 from crossbandit import _jit
 from crossbandit._jit import lanes
 from crossbandit._jit.lanes import Singles
-from crossbandit.auctions.arrays import Floats, Whole
+from crossbandit.auctions.arrays import Whole
 from crossbandit.auctions.formats import UNBOUNDED
 from crossbandit.auctions.landscape.axis import Axis, Interval
 from crossbandit.auctions.ticks import MOST_TICKS
@@ -33,18 +33,14 @@ _MOST_MOVES = 8  # in one review
 _PROOF = 2.0  # votes: a price must recur before it is taken for a point mass
 _DISSENT = 0.3  # the votes that another price takes from the candidate, so one with a quarter of the cell leads
 _LEAST_SHARE = 0.15  # of a split cell's mass, for the new cell, which must stay able to learn
-_FEW_TICKS = 4  # a cell with no more than this inside it may always be split
-_MARGIN_MEMORY = 200.0  # outcomes
 _SMOOTHING = 0.05  # outcomes added to each cell's mass, so that empty cells keep an even spacing
 
 
 class LevelTuning(NamedTuple):
     hysteresis: float = 2.5  # how many times its cost a move must gain
     memory: float = 0.95  # the part of the tallies that each review keeps
-    unreachable: float = 0.15  # the weight of prices beyond the request's value, which no bid can use
     neighbourhood: float = 0.4  # how far from a censored outcome's end, in logarithms, its posterior is counted
-    narrowest: float = 0.08  # of the usual margin: a narrower cell has too little to gain, unless it holds a point mass
-    round_odds: float = 0.4  # the extra prior odds of a multiple of five, and again of a price with one digit
+    round_odds: float = 0.6  # the extra prior odds of a multiple of five, and again of a price with one digit
     width_power: float = 0.7  # a cell's prior mass grows as this power of its width
 
 
@@ -54,7 +50,6 @@ class Levels(NamedTuple):
     tuning: LevelTuning
     prices: Whole
     tallies: Singles
-    margin: Floats  # one number: the usual gap in logarithms from a price that was within reach to that reach
 
     @_jit.outline
     def start(self, value: float, observed: bool) -> None:
@@ -116,20 +111,15 @@ class Levels(NamedTuple):
             return LEVELS - math.exp(self.axis.log(self.prices[cell - 1]) - log_price)
         return float(cell + (price - self.prices[cell - 1]) / (self.prices[cell] - self.prices[cell - 1]))
 
-    def tally(self, posterior: Singles, interval: Interval, log_reach: float) -> None:
-        """Count an outcome near its interval's end, which is where a level could have sharpened it.
-
-        `log_reach` is the logarithm of the dearest price that its request could have paid.
-        """
+    def tally(self, posterior: Singles, interval: Interval) -> None:
+        """Count an outcome near its interval's end, which is where a level could have sharpened it."""
         tallies, prices, tuning = self.tallies, self.prices, self.tuning
         price = interval.at_most if interval.at_most < UNBOUNDED else interval.above + 1
         cell, log_price = self.cell_of(price), self.axis.log(price)
         exact = interval.above == interval.at_most - 1
         # An exact price counts in full, whichever cells predicted it, since levels are also the bids to choose from.
-        mass = (1.0 if exact else posterior[cell]) * (1.0 if log_price <= log_reach else tuning.unreachable)
+        mass = 1.0 if exact else posterior[cell]
         tallies[MASS + cell] += mass
-        if interval.at_most < UNBOUNDED and log_price <= log_reach:
-            self.margin[0] += (min(log_reach - log_price, 1.0) - self.margin[0]) / _MARGIN_MEMORY
         if not exact:
             for at in range(0, LEVELS, lanes.WIDTH):
                 gap = (lanes.load(tallies, LOG_LEVEL + at) - log_price) * (1 / tuning.neighbourhood)
@@ -181,7 +171,6 @@ class Levels(NamedTuple):
             return 0.0
         # Halving a cell saves a quarter of its width on prices spread evenly in it, and half on a point mass.
         spread = max(self.tallies[MASS + cell] - self.tallies[ON_LEVEL + cell], 0.0)
-        spread *= self.width(cell) > self.tuning.narrowest * self.margin[0] or high - low < _FEW_TICKS
         return float(self.width(cell) * (spread / 4 + max(self.tallies[VOTES + cell] - _PROOF, 0.0) / 2))
 
     def move(self, spare: int, split: int) -> None:
@@ -214,4 +203,4 @@ class Levels(NamedTuple):
 
 
 def levels(axis: Axis, tuning: LevelTuning) -> Levels:
-    return Levels(axis, tuning, np.zeros(3 * LEVELS, np.int64), lanes.zeros(8 * LEVELS), np.ones(1))
+    return Levels(axis, tuning, np.zeros(3 * LEVELS, np.int64), lanes.zeros(8 * LEVELS))

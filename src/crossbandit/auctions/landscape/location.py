@@ -8,17 +8,17 @@ feature value has an effect with a variance of its own, under a prior whose vari
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from crossbandit import _jit
 from crossbandit._jit import lanes
-from crossbandit.auctions.arrays import Floats
+from crossbandit._jit.records import Record, Table, table
+from crossbandit.auctions.arrays import Floats, Whole
 from crossbandit.auctions.formats import UNBOUNDED
 from crossbandit.auctions.landscape.axis import Axis, Interval
-from crossbandit.auctions.landscape.terms import UNKNOWN, Terms
+from crossbandit.auctions.landscape.terms import FIELDS, UNKNOWN, USUAL, Terms
 
 PRICE, INTERCEPT, VALUE, HAS_LIMIT, LIMIT, FIRST_NUMBER = range(6)  # the regressors; a number has a log and a line
 REGRESSORS = 3 * lanes.WIDTH  # room for 21 numbers; the filter's work is quadratic, so later ones have only bands
@@ -28,6 +28,8 @@ _START_PRECISION, _START_SHADE, _START_SLOPE = 1.5, 0.5, 0.5  # at first, ln(pri
 _LEAST_PRECISION = 0.3  # of θ₀: prices that span more than this are left to the levels
 _FARTHEST = 3.0  # deviations: an outlier pulls no harder than a price this far out
 _WIDEST_SIZE = 4.0  # mean absolute deviations: the same for a number
+_FIRST_NUMBERS = 9  # of a feature, by which a first outlier has been found out
+_EFFECT_MEMORY = 1500  # outcomes over which a field's usual effect is measured
 _NARROW = 0.05  # deviations: an interval narrower than this is taken for a point
 _PRECISIONS = (0.02, 1e4)  # the range of a field's prior precision
 _LOGISTIC = 1.7  # scaled by this, the logistic curve is within 0.01 of the normal one, so the same priors suit it
@@ -37,22 +39,46 @@ _ROOT_TAU = math.sqrt(2 * math.pi)
 class LocationTuning(NamedTuple):
     """Variances are in squared residual deviations."""
 
-    precision_variance: float = 0.5  # the priors on θ
+    precision_variance: float = 100.0  # the priors on θ
     intercept_variance: float = 2.0
-    slope_variance: float = 1.0
-    log_size_variance: float = 0.1
+    slope_variance: float = 2.0
+    log_size_variance: float = 2.0
     size_variance: float = 0.015
     memory: float = 60_000.0  # outcomes over which what is known of θ fades by a factor e
     early_fading: float = 1.8  # and the nth exact price fades it by this over n, since first steps start far away
-    drift: float = 1e-7  # the variance that the intercept gains with each outcome,
-    window: float = 1500.0  # and, once the residuals' sum over this many outcomes
-    alarm: float = 3.0  # has a squared z-score above this,
-    response: float = 1.4e-6  # the further variance for each unit beyond
-    short_window: float = 20.0  # the same for a sudden change
-    short_alarm: float = 20.0
-    short_response: float = 1e-3
+    censored_fading: float = 0.8  # the same for any other outcome
+    short_window: float = 20.0  # once the residuals' sum over this many outcomes
+    short_alarm: float = 20.0  # has a squared z-score above this,
+    short_response: float = 1e-3  # the intercept gains this variance for each unit beyond
+    sharpest: float = 1000.0  # the most that censored outcomes can raise θ₀ to,
+    bluntest: float = 1.0  # and the least that they can lower it to
+    outlier: float = 4.0  # deviations: an exact price further out is not believed,
+    outlier_share: float = 0.2  # unless such prices near this share
+    outlier_memory: float = 200.0  # of this many outcomes
     most_precision: float = 2000.0  # of an effect, so that it can still follow drift
     prior_evidence: float = 2.0  # how firmly a field's prior precision is held at first
+
+
+class Filter(Record):
+    outcomes: int
+    regressors: int  # in use
+    limits: int  # 1 once a request has had one
+    recent: float  # a fading sum of residuals
+    recent_squares: float
+    outliers: float  # their recent share
+    fading: float  # what is still to be applied to the covariance
+
+
+class Estimate(Record):
+    """Of ln(price), for one request."""
+
+    median: float
+    deviation: float
+    effects_variance: float  # in squared residual deviations
+    missing_variance: float  # the part of that which is due to missing features
+    doubt: float  # the variance that is due to θ
+    log_limit: float  # or NaN
+    number: int  # counts the requests
 
 
 @_jit.state
@@ -63,8 +89,9 @@ class Location(NamedTuple):
     coefficients: Floats
     covariance: Floats
     centres: Floats  # subtracted from each regressor, so that priors hold at any scale
-    filter: NDArray[Any]  # one record: see `location`
-    estimate: NDArray[Any]  # scratch, for the request at hand: one record
+    filter: Table[Filter]
+    estimate: Table[Estimate]  # scratch
+    seen: Whole  # scratch: for each field, the number of the last request that had it
     regressors: Floats  # scratch
     gain: Floats  # scratch: the covariance times the regressors
 
@@ -83,22 +110,44 @@ class Location(NamedTuple):
         if limit and self.filter[0].limits:
             x[HAS_LIMIT], x[LIMIT] = 1.0, self.axis.sign * estimate.log_limit - self.centres[LIMIT]
         score = variance = 0.0
+        estimate.number += 1
         for index in range(1, count):
             term = terms.active[index]
             field, value = terms.fields[term.field], terms.values[term.value]
+            self.seen[term.field] = estimate.number
             own = 1 / (field.precision + value.precision)
-            score, variance = score + value.pull * own, variance + own
+            term.effect = value.pull * own
+            score += term.effect
+            variance += own
             if field.regressor and field.deviation > 0 and not math.isnan(term.size):
-                x[field.regressor] = math.log(term.size) - self.centres[field.regressor] if term.size > 0 else 0.0
-                line = (term.size - field.average) / field.deviation
-                x[field.regressor + 1] = min(max(line, -_WIDEST_SIZE), _WIDEST_SIZE)
+                at = field.regressor
+                size = max(term.size, field.smallest / _WIDEST_SIZE)
+                x[at] = math.log(size) - self.centres[at] if size > 0 else 0.0
+                x[at + 1] = min(max((term.size - field.average) / field.deviation, -_WIDEST_SIZE), _WIDEST_SIZE)
+                term.effect += theta[at] * x[at] + theta[at + 1] * x[at + 1]
+        missing_effect, estimate.missing_variance = self.stand_in(terms)
+        score += missing_effect
+        variance += estimate.missing_variance
         for index in range(used):
             score += theta[index] * x[index]
         x[PRICE] = -score / theta[PRICE]
         # What is unknown of θ widens the prediction too, but never past doubling its variance.
-        doubt = min(max(self.project(), 0.0), 1.0)
+        estimate.doubt = min(max(self.project(), 0.0), 1.0)
         estimate.effects_variance, estimate.median = variance, self.centres[PRICE] + x[PRICE]
-        estimate.deviation = math.sqrt(1 + doubt + variance) / theta[PRICE]
+        estimate.deviation = math.sqrt(1 + estimate.doubt + variance) / theta[PRICE]
+
+    def stand_in(self, terms: Terms) -> tuple[float, float]:
+        """The mean and the variance of the effects of the usual features that the request lacks."""
+        effect = variance = 0.0
+        for slot in terms.usual:
+            if not slot:
+                break
+            if self.seen[slot] != self.estimate[0].number:
+                field = terms.fields[slot]
+                weight = min(max(2 * terms.presence(field) / USUAL - 1, 0.0), 1.0)
+                effect += weight * field.usual_effect
+                variance += weight * field.effect_variance
+        return effect, variance
 
     def centre_on(self, log_scale: float, log_value: float) -> None:
         shade = 0.0 if math.isnan(log_value) else _START_SHADE
@@ -121,6 +170,12 @@ class Location(NamedTuple):
         score = (log_price - self.estimate[0].median) / self.estimate[0].deviation
         return 1 / (1 + math.exp(min(-_LOGISTIC * score, 700.0))) if self.logistic else _normal_cdf(score)
 
+    def hopeful_cdf(self, log_price: float, shared: float, own: float) -> float:
+        """`cdf` if the median is higher, by these many deviations of the doubt about θ and about the effects."""
+        estimate = self.estimate[0]
+        rise = shared * math.sqrt(estimate.doubt) + own * math.sqrt(estimate.effects_variance)
+        return self.cdf(log_price - rise / self.coefficients[PRICE])
+
     @_jit.outline
     def update(self, terms: Terms, count: int, interval: Interval) -> None:
         """Learn from the request that was last predicted."""
@@ -142,15 +197,34 @@ class Location(NamedTuple):
             side = 1.0 if has_high else -1.0
             gradient, curvature = self.tail(min(max(side * score, -_FARTHEST), _FARTHEST))
             gradient *= side
-        slope, bend = gradient / spread, curvature / spread**2
-        least = max(_LEAST_PRECISION, theta[PRICE] / 2)
+        belief = self.belief(exactness == 1 and abs(score) > self.tuning.outlier)
+        slope, bend = belief * gradient / spread, belief * curvature / spread**2
+        exactness *= belief
+        least, most = max(_LEAST_PRECISION, theta[PRICE] / 2), math.inf
+        if not (has_low and has_high):  # a run of like outcomes would take θ₀ to either extreme
+            least = max(least, min(self.tuning.bluntest, theta[PRICE]))
+            most = max(self.tuning.sharpest, theta[PRICE])
         self.step(slope, bend)
         if exactness > 0 or theta[PRICE] < least:
             self.sharpen(exactness, least)
+        if theta[PRICE] > most:
+            self.rescale(most / theta[PRICE])
         self.update_effects(terms, count, slope, bend)
         self.follow_drift(gradient)
         self.fade(exactness)
         self.enrol(terms, count)
+
+    def belief(self, is_outlier: bool) -> float:
+        """The weight of an outcome. A few wild prices are errors, and many are a change in the market."""
+        sums, tuning = self.filter[0], self.tuning
+        sums.outliers += (is_outlier - sums.outliers) / min(sums.outcomes + 1, tuning.outlier_memory)
+        sums.outliers *= sums.outliers > 1e-9  # or it would end as a subnormal number, which is slow
+        return min(sums.outliers / tuning.outlier_share, 1.0) ** 4 if is_outlier else 1.0
+
+    def rescale(self, factor: float) -> None:
+        """Change the deviation, and not the median."""
+        for index in range(self.filter[0].regressors):
+            self.coefficients[index] *= factor
 
     def tail(self, score: float) -> tuple[float, float]:
         """The first derivative, and minus the second, of the logarithm of the link."""
@@ -182,9 +256,12 @@ class Location(NamedTuple):
         tuning = self.tuning
         for index in range(1, count):
             term = terms.active[index]
+            field, value = terms.fields[term.field], terms.values[term.value]
+            step, surprise = 3 / (min(field.outcomes, _EFFECT_MEMORY) + 2), term.effect - field.usual_effect
+            field.usual_effect += step * surprise
+            field.effect_variance = (1 - step) * (field.effect_variance + step * surprise**2)
             if term.value == UNKNOWN:
                 continue
-            field, value = terms.fields[term.field], terms.values[term.value]
             variance = 1 / (field.precision + value.precision)
             effect = value.pull * variance
             sensitivity = effect * field.precision * variance  # of the effect, to the logarithm of the prior's variance
@@ -197,20 +274,17 @@ class Location(NamedTuple):
     def follow_drift(self, residual: float) -> None:
         """Loosen the intercept while residuals keep to one side."""
         sums, tuning = self.filter[0], self.tuning
-        sums.residuals += residual - sums.residuals / tuning.window
-        sums.squares += residual**2 - 2 * sums.squares / tuning.window
         sums.recent += residual - sums.recent / tuning.short_window
         sums.recent_squares += residual**2 - 2 * sums.recent_squares / tuning.short_window
-        excess = max(sums.residuals**2 / (sums.squares + 1) - tuning.alarm, 0.0)
-        sudden = max(sums.recent**2 / (sums.recent_squares + 0.1) - tuning.short_alarm, 0.0)
-        loosening = tuning.drift + tuning.response * excess + tuning.short_response * sudden
-        self.covariance[INTERCEPT, INTERCEPT] += loosening
+        excess = max(sums.recent**2 / (sums.recent_squares + 0.1) - tuning.short_alarm, 0.0)
+        self.covariance[INTERCEPT, INTERCEPT] += tuning.short_response * excess
 
     def fade(self, exactness: float) -> None:
         """Widen the covariance, in rare large steps, but not in a direction that outcomes have never narrowed."""
         sums, covariance, scales = self.filter[0], self.covariance, self.gain
         sums.outcomes += 1
-        sums.fading += 1 / self.tuning.memory + exactness * self.tuning.early_fading / (sums.outcomes + 10)
+        early = max(exactness * self.tuning.early_fading, self.tuning.censored_fading)
+        sums.fading += 1 / self.tuning.memory + early / (sums.outcomes + 10)
         if sums.fading < 0.002:
             return
         for row in range(sums.regressors):
@@ -219,9 +293,8 @@ class Location(NamedTuple):
         for row in range(sums.regressors):
             # Mirroring keeps it symmetric: no outcome would shrink a rounding error between the two halves.
             for column in range(row + 1):
-                covariance[column, row] = covariance[row, column] = (
-                    covariance[row, column] * scales[row] * scales[column]
-                )
+                widened = covariance[row, column] * scales[row] * scales[column]
+                covariance[column, row] = covariance[row, column] = widened
         sums.fading = 0.0
 
     def enrol(self, terms: Terms, count: int) -> None:
@@ -230,9 +303,10 @@ class Location(NamedTuple):
         if not (sums.limits or math.isnan(log_limit)):
             sums.limits, self.centres[LIMIT] = 1, self.axis.sign * log_limit
         for index in range(count):
-            size, field = terms.active[index].size, terms.fields[terms.active[index].field]
-            if not (math.isnan(size) or field.regressor) and sums.regressors + 2 <= REGRESSORS:
-                field.regressor, self.centres[sums.regressors] = sums.regressors, math.log(size) if size > 0 else 0.0
+            field = terms.fields[terms.active[index].field]
+            if field.sizes >= _FIRST_NUMBERS and not field.regressor and sums.regressors + 2 <= REGRESSORS:
+                field.regressor = sums.regressors
+                self.centres[sums.regressors] = math.log(field.average) if field.average > 0 else 0.0
                 sums.regressors += 2
 
 
@@ -266,8 +340,7 @@ def location(axis: Axis, tuning: LocationTuning, *, logistic: bool = False) -> L
     # θ₂ is θ₀ times the price's slope in the value, so the two start out correlated.
     shear = np.eye(REGRESSORS)
     shear[VALUE, PRICE] = -axis.sign * _START_SLOPE
-    # `fading` is what is still to be applied to the covariance.
-    sums = _jit.record(whole="outcomes regressors limits", real="residuals squares recent recent_squares fading")
+    sums = table(Filter)
     sums["regressors"] = FIRST_NUMBER
     return Location(
         axis=axis,
@@ -277,7 +350,8 @@ def location(axis: Axis, tuning: LocationTuning, *, logistic: bool = False) -> L
         covariance=(shear * variances[:REGRESSORS]) @ shear.T,
         centres=np.zeros(REGRESSORS),
         filter=sums,
-        estimate=_jit.record(real="median deviation effects_variance log_limit"),
+        estimate=table(Estimate),
+        seen=np.zeros(FIELDS, np.int64),
         regressors=np.zeros(REGRESSORS),
         gain=np.zeros(REGRESSORS),
     )

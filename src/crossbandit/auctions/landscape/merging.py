@@ -37,11 +37,12 @@ def merge_regressions(base: Saved, relatives: Sequence[Saved], blank: Terms, loc
     # The busiest comes first, since its numbers' places in the regression are the ones kept.
     for saved in [busiest, *relatives, base]:
         for field in saved["fields"]:
-            if not blank.fields[slot := blank.field_slot(int(field["name"]))]["name"]:
+            if not blank.fields[slot := blank.field_slot(int(field["name"]))].name:
                 blank.fields[slot] = field
-                blank.fields[slot]["regressor"] *= saved is busiest
+                blank.fields[slot].regressor *= saved is busiest
     merged["field_slots"] = np.flatnonzero(blank.fields["name"])
     merged["fields"] = blank.fields[merged["field_slots"]]
+    merged["fields"]["last_outcome"] += merged["counters"]["outcomes"] - busiest["counters"]["outcomes"]
     merged["coefficients"] = np.average([_coefficients(saved, busiest) for saved in relatives], 0, gained)
     merged["values"] = _merge_values(base, relatives, merged, location.most_precision)
     return merged | {"value_slots": np.zeros(len(merged["values"]), np.int64), "value_room": np.zeros(1, np.int64)}
@@ -63,7 +64,7 @@ def merge(base: Saved, relatives: Sequence[Saved], tunings: Tuning) -> Saved:
     values["row"], keys = 0, values["key"][owners]
     values["row"][owners] = np.arange(1, len(owners) + 1)
     start, start_updates = _rows(base, keys, merged)
-    prior = np.float32(max(tuning.floors))
+    prior = np.float32(tuning.floor)
     moves, evidence, updates = np.zeros_like(start[:, :WIDTH]), np.zeros_like(start[:, WIDTH:]), start_updates.copy()
     for saved in relatives:
         rows, own_updates = _rows(saved, keys, merged)
@@ -114,7 +115,7 @@ def _coefficients(saved: Saved, like: Saved) -> Floats:
     shifts = theta * (like["centres"] - centres)
     theta[HAS_LIMIT] += shifts[LIMIT]
     theta[INTERCEPT] += shifts[PRICE] + shifts[VALUE] + shifts[LIMIT + 1 :].sum()
-    return theta
+    return np.asarray(theta)
 
 
 def _effects(saved: Saved, keys: Whole) -> tuple[NDArray[Any], Floats]:

@@ -5,12 +5,12 @@ request ─ terms ─┬─ location: the median and deviation of ln(price) ─�
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from crossbandit import _jit
+from crossbandit._jit.records import Record, Table, table
 from crossbandit.auctions.features.keys import MOST_KEYS, Keys, Request
 from crossbandit.auctions.formats import UNBOUNDED
 from crossbandit.auctions.landscape.axis import Axis, Interval
@@ -22,8 +22,6 @@ from crossbandit.auctions.landscape.weights import ROW, Weights, WeightTuning, w
 
 _FIRST_REVIEW, _LONGEST_WAIT = 8, 1024  # outcomes; in between, reviews come each time that outcomes grow by an eighth
 _ROWS_AN_OUTCOME = 2  # moving levels rewrites every row, so it waits until that costs no more than this
-_VALUE_MEMORY = 5000  # outcomes over which the typical value is measured
-_MOST_LOG_STAKE = 3.0  # so that one huge value cannot throw the gains
 
 
 class Tuning(NamedTuple):
@@ -36,6 +34,22 @@ class Tuning(NamedTuple):
     cells: CellTuning = CellTuning()
 
 
+class Schedule(Record):
+    pairs: int  # the outcomes at which each is next reviewed
+    levels: int
+
+
+class LastRequest(Record):
+    """The request that the parts now describe, if it is still `valid`."""
+
+    valid: bool
+    value: float
+    log_value: float
+    limit: int
+    keys: int
+    terms: int
+
+
 @_jit.state
 class PriceModel(NamedTuple):
     axis: Axis
@@ -43,8 +57,8 @@ class PriceModel(NamedTuple):
     location: Location
     weights: Weights
     cells: Cells
-    schedule: NDArray[Any]  # one record: when `pairs` and `levels` are next reviewed, and the mean `log_value`
-    last: NDArray[Any]  # scratch: one record, with the request that the parts now describe, if it is still `valid`
+    schedule: Table[Schedule]
+    last: Table[LastRequest]  # scratch
     last_keys: Keys
 
     @_jit.outline
@@ -84,13 +98,13 @@ class PriceModel(NamedTuple):
             self.start(interval)
         self.weights.prefetch(self.terms, last.terms, 1)
         self.cells.differentiate(interval, self.weights.gradient)
+        self.cells.update_trust()
         if emphasis > 0:
             self.cells.emphasise(bid, interval.at_most <= bid, emphasis, self.weights.gradient)
         self.terms.admit(last.terms)
-        reach = math.inf if math.isnan(last.log_value) else self.axis.sign * last.log_value
-        self.cells.levels.tally(self.cells.posterior, interval, reach)
+        self.cells.levels.tally(self.cells.posterior, interval)
         self.location.update(self.terms, last.terms, interval)
-        self.weights.step(self.terms, last.terms, self.stake())
+        self.weights.step(self.terms, last.terms)
 
         outcomes = self.terms.counters[0].outcomes
         wait = min(_FIRST_REVIEW + outcomes // 8, _LONGEST_WAIT)
@@ -103,14 +117,6 @@ class PriceModel(NamedTuple):
                 self.cells.place_knots()
                 wait = max(wait, self.weights.pool[0].used // _ROWS_AN_OUTCOME)
             schedule.levels = outcomes + wait
-
-    def stake(self) -> float:
-        """The root of the request's value over the typical one: between weighing outcomes alike and by their money."""
-        schedule, log_value = self.schedule[0], self.last[0].log_value
-        if math.isnan(log_value):
-            return 1.0
-        schedule.log_value += (log_value - schedule.log_value) / min(self.terms.counters[0].outcomes, _VALUE_MEMORY)
-        return math.exp(min(log_value - schedule.log_value, _MOST_LOG_STAKE) / 2)
 
     def has_levels(self) -> bool:
         return bool(self.terms.counters[0].outcomes > 0)
@@ -145,7 +151,7 @@ def model(sign: int, max_values: int, tuning: Tuning) -> PriceModel:
         location=location(axis, tuning.location),
         weights=weights(tuning.weights, own_terms),
         cells=cells(tuning.cells, levels(axis, tuning.levels)),
-        schedule=_jit.record(whole="pairs levels", real="log_value"),
-        last=_jit.record(whole="limit keys terms", real="value log_value", flags="valid"),
+        schedule=table(Schedule),
+        last=table(LastRequest),
         last_keys=np.zeros(MOST_KEYS, np.int64),
     )

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from crossbandit import _jit
 from crossbandit.auctions.arrays import Whole
@@ -15,7 +14,7 @@ from crossbandit.auctions.landscape.terms import FIELDS, UNKNOWN, Terms
 from crossbandit.auctions.landscape.weights import GAINS, ROW
 from crossbandit.checkpoint import Arrays
 
-Saved = dict[str, NDArray[Any]]
+Saved = dict[str, Any]
 
 
 def settings_of(tuning: Any) -> dict[str, Any]:
@@ -24,23 +23,26 @@ def settings_of(tuning: Any) -> dict[str, Any]:
 
 
 def tuning_like(usual: Any, settings: Any) -> Any:
-    """Undo `settings_of`, given the same hyperparameters at their defaults."""
+    """Undo `settings_of`, given today's hyperparameters at their defaults. One that was not saved keeps its default."""
     if hasattr(usual, "_fields"):
-        return type(usual)(*(tuning_like(getattr(usual, name), settings[name]) for name in usual._fields))
-    if isinstance(usual, tuple):
-        return tuple(tuning_like(*pair) for pair in zip(usual, settings, strict=True))
+        saved = (name for name in usual._fields if name in settings)
+        return usual._replace(**{name: tuning_like(getattr(usual, name), settings[name]) for name in saved})
     if not np.isfinite(settings):
         raise ValueError("a hyperparameter is not finite")
     return float(settings)
 
 
-def copy_in(targets: Mapping[str, NDArray[Any]], arrays: Arrays) -> None:
-    """Fill each target from the saved array of its name, which must have its shape and type, and be finite."""
+def copy_in(targets: Mapping[str, Any], arrays: Arrays) -> None:
+    """Fill each target from the saved array of its name, which must have its shape and types, and be finite.
+
+    A field of a record that was not saved is left as it is, and one that is no longer used is dropped.
+    """
     for name, target in targets.items():
         saved = arrays[name]
-        _require(name, (saved.shape, saved.dtype) == (target.shape, target.dtype))
-        _require(name, all(np.isfinite(saved[part] if part else saved).all() for part in saved.dtype.names or [""]))
-        target[...] = saved
+        _require(name, saved.shape == target.shape and bool(saved.dtype.names) == bool(target.dtype.names))
+        for part in set(saved.dtype.names) & set(target.dtype.names) if saved.dtype.names else [...]:
+            _require(name, saved[part].dtype == target[part].dtype and np.isfinite(saved[part]).all())
+            target[part] = saved[part]
 
 
 def _require(name: str, sound: Any) -> None:
@@ -51,6 +53,7 @@ def _require(name: str, sound: Any) -> None:
 def _regression_parts(terms: Terms, location: Location) -> Saved:
     return {
         "paired_features": terms.paired,
+        "usual_features": terms.usual,
         "counters": terms.counters,
         "coefficients": location.coefficients,
         "covariance": location.covariance,
@@ -64,7 +67,11 @@ def dump_regression(terms: Terms, location: Location) -> Saved:
     if not terms.counters[0].outcomes:
         saved["centres"][:] = 0.0  # until then they follow each request
     fields, values = np.flatnonzero(terms.fields["name"]), np.flatnonzero(terms.values["key"])
-    saved |= {"field_slots": fields, "fields": terms.fields[fields], "values": terms.values.take(values)}
+    saved |= {
+        "field_slots": fields,
+        "fields": np.asarray(terms.fields)[fields],
+        "values": np.asarray(terms.values).take(values),
+    }
     return saved | {"value_slots": values, "value_room": np.array([len(terms.values)])}
 
 
@@ -82,8 +89,10 @@ def load_regression(terms: Terms, location: Location, arrays: Arrays) -> Whole:
     if arrays["value_room"][0] != len(terms.values):
         _place(terms, np.ascontiguousarray(values["key"]), np.argsort(-values["count"], kind="stable"), slots)
     _require("values", (slots >= 0) & (slots < len(terms.values)))
+    _require("fields", fields["effect_variance"] >= 0)
+    _require("usual_features", (terms.usual >= 0) & (terms.usual < FIELDS))
     terms.fields[field_slots] = fields
-    terms.values.put(slots[slots != UNKNOWN], values[slots != UNKNOWN])
+    np.asarray(terms.values).put(slots[slots != UNKNOWN], values[slots != UNKNOWN])
     return slots
 
 
@@ -103,9 +112,9 @@ def _other_parts(model: PriceModel) -> Saved:
     return {
         "level_prices": levels.prices,
         "level_tallies": levels.tallies,
-        "margin": levels.margin,
         "knot_places": model.cells.places,
         "schedule": model.schedule,
+        "trust": model.cells.trust,
     }
 
 
@@ -132,6 +141,7 @@ def load(model: PriceModel, arrays: Arrays) -> None:
     rows: Saved = {"rows": weights.rows[: used * ROW].reshape(used, ROW), "row_updates": weights.updates[:used]}
     copy_in(rows, {name: arrays[name][:used] for name in rows})
     weights.gains.reshape(-1, GAINS)[arrays["field_slots"]] = gains
+    _require("trust", model.cells.trust["squares"] >= 0)
     owned = model.terms.values["row"]
     _require("rows", used >= 1 and weights.pool["turn"] >= 0 and owned[slots].min(initial=0) >= 0)
     owned[slots[owned[slots] >= used]] = 0

@@ -6,13 +6,13 @@ which a value that recurs takes the place of one that does not.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from crossbandit import _jit
 from crossbandit._jit import lanes
+from crossbandit._jit.records import Float32, Int32, Record, Table, table
 from crossbandit.auctions.arrays import Whole
 from crossbandit.auctions.features import keys
 from crossbandit.auctions.features.keys import Request, joined, key_of, name_in, scramble
@@ -26,36 +26,80 @@ FIELDS = 4096  # slots, of which a name can have any of _WAYS in a row
 _OWN_VALUES = 4096  # slots that are kept for the constant, the limit and the bands of value
 _WAYS = 8
 _SIZE_MEMORY = 10_000.0  # outcomes over which a number's mean and deviation, and a field's recurrence, are measured
+_PRESENCE_MEMORY = 200  # outcomes
+USUAL = 0.8  # a feature with less presence is optional, so its absence is learned like any other fact
+_MOST_USUAL = 64
+_OUTLIERS = 10  # a deviation this many times the range of the later half of the numbers is due to outliers
 _SETTLED = 30  # after this many numbers, none counts as more than this many deviations away
 HALF_LIFE = 2**18  # outcomes over which a value's count halves, so that one that was once busy gives way in the end
 
-# A field's `precision` is that of the prior on its values' effects, and `evidence` is how well that is known. Its
-# numbers, of which it has seen `sizes`, have an `average` and a mean absolute `deviation`. Their bands are `band`
-# wide, and `regressor` is their first place in the location's regression, or 0.
-FIELD = _jit.record(
-    whole="name kind outcomes sizes regressor", real="recurrence precision evidence average deviation band"
-).dtype
-# A value's effect on the location is `pull` / (`precision` + its field's). `row` is its row of weights, or 0.
-VALUE = np.dtype(
-    (np.record, [("key", "i8"), ("pull", "f4"), ("precision", "f4"), ("count", "f4"), ("row", "i4")]), align=True
-)
-TERM = _jit.record(whole="key kind field start end value", real="size").dtype
+
+class Field(Record):
+    name: int
+    kind: int
+    outcomes: int
+    recurrence: float  # the share of its values that had been seen before
+    precision: float  # of the prior on its values' effects
+    evidence: float  # how well that is known
+
+    # What it usually adds to the location, which stands in for it when it is missing.
+    last_outcome: int
+    presence: float  # the share of outcomes that had it, up to that one
+    usual_effect: float
+    effect_variance: float
+
+    # Its numbers.
+    sizes: int
+    average: float
+    deviation: float  # mean absolute
+    smallest: float  # above 0
+    lately_least: float  # since `sizes` last doubled
+    lately_most: float
+    band: float  # the width of their bands
+    regressor: int  # their first place in the location's regression, or 0
+
+
+class Value(Record):
+    """Its effect on the location is `pull` / (`precision` + its field's)."""
+
+    key: int
+    pull: Float32
+    precision: Float32
+    count: Float32
+    row: Int32  # of weights, or 0
+
+
+class Term(Record):
+    key: int
+    kind: int
+    field: int
+    start: int  # the slots that may hold its value
+    end: int
+    value: int
+    size: float  # NaN for text
+    effect: float  # on the location
+
+
+class Counters(Record):
+    outcomes: int
+    evictions: int
 
 
 class TermTuning(NamedTuple):
     narrow_band: float = 0.18  # widths of the bands of value, in logarithms
     wide_band: float = 0.5
-    effect_variance: float = 0.04  # of a new field's effects on the location, in squared residual deviations
+    effect_variance: float = 0.02  # of a new field's effects on the location, in squared residual deviations
 
 
 @_jit.state
 class Terms(NamedTuple):
     tuning: TermTuning
-    fields: NDArray[Any]
-    values: NDArray[Any]
+    fields: Table[Field]
+    values: Table[Value]
+    usual: Whole  # the slots of features that requests have nearly always had, in order, and then zeros
     paired: Whole  # the names of the features whose pairs are terms, or 0
-    counters: NDArray[Any]  # one record: the `outcomes` learned, and the `evictions`
-    active: NDArray[Any]  # scratch: the terms of the request at hand
+    counters: Table[Counters]
+    active: Table[Term]  # scratch: the terms of the request at hand
     pairing: Whole  # scratch: its keys for the `paired` names
 
     @_jit.outline
@@ -93,10 +137,10 @@ class Terms(NamedTuple):
         term, slot = self.active[count], self.field_slot(name_in(key))
         term.key, term.kind, term.size, term.field = key, kind, math.nan, slot if self.fields[slot].name else UNKNOWN
         term.start, term.end = self.bucket(key)
-        lanes.prefetch(self.values, term.start)
+        lanes.prefetch(self.values, term.start)  # type: ignore[arg-type]
         return count + 1
 
-    def find(self, term: Any) -> int:
+    def find(self, term: Term) -> int:
         for slot in range(np.uint64(term.start), np.uint64(term.end)):
             if self.values[slot].key in (term.key, 0):
                 return int(np.int64(slot)) if self.values[slot].key else UNKNOWN
@@ -134,11 +178,27 @@ class Terms(NamedTuple):
             self.values[term.value].count += term.value != UNKNOWN
             if not math.isnan(term.size):
                 _measure(field, term.size)
+            if term.kind == FEATURE and not CONSTANT <= field.name < keys.FIRST_NAME:
+                self.count_presence(term.field)
         outcomes, slots = self.counters[0].outcomes, len(self.values)
         for slot in range(outcomes % HALF_LIFE, slots, HALF_LIFE):
             if self.values[slot].count > 1e-3:
                 self.values[slot].count *= 0.5
         self.counters[0].outcomes += 1
+
+    def count_presence(self, slot: int) -> None:
+        field = self.fields[slot]
+        was_usual = field.presence > USUAL
+        field.presence = self.presence(field) if field.outcomes > 1 else 1.0
+        field.presence += (1 - field.presence) / _PRESENCE_MEMORY
+        field.last_outcome = self.counters[0].outcomes
+        if field.presence > USUAL and not was_usual and not self.usual[-1]:
+            keys.insert(self.usual, keys.count_keys(self.usual), slot)
+
+    def presence(self, field: Field) -> float:
+        """The share of recent outcomes that had a feature."""
+        absences = self.counters[0].outcomes - 1 - field.last_outcome
+        return field.presence * max(1 - absences / _PRESENCE_MEMORY, 0.0)
 
     def claim_field(self, slot: int, name: int, kind: int) -> None:
         field = self.fields[slot]
@@ -166,6 +226,7 @@ class Terms(NamedTuple):
         return len(self.values) - 1 - _OWN_VALUES
 
     def clear(self) -> None:
+        self.usual[:] = 0
         self.fields[1:][self.fields["name"][1:] != 0] = 0
         self.values[self.values["key"] != 0] = 0
 
@@ -177,8 +238,10 @@ def _derived(first: int, second: int) -> int:
 
 
 @_jit.inline
-def _measure(field: Any, size: float) -> None:
+def _measure(field: Field, size: float) -> None:
+    _recover_scale(field, size)
     field.sizes += 1
+    field.smallest = size if size > 0 and not 0 < field.smallest < size else field.smallest
     step = 1 / min(field.sizes, _SIZE_MEMORY)
     if field.sizes > _SETTLED and field.deviation > 0:  # one stray code for "unknown" must not flatten the rest
         size = min(max(size, field.average - _SETTLED * field.deviation), field.average + _SETTLED * field.deviation)
@@ -189,15 +252,29 @@ def _measure(field: Any, size: float) -> None:
         field.band = 2.0 ** round(math.log2(field.deviation))
 
 
+@_jit.inline
+def _recover_scale(field: Field, size: float) -> None:
+    """An outlier among the first numbers cannot be told as one, so the scale is checked each time that they double."""
+    if field.sizes & (field.sizes - 1) == 0:
+        span = field.lately_most - field.lately_least
+        if 0 < _OUTLIERS * span < field.deviation:
+            field.average = field.lately_least + span / 2
+            field.deviation = span / 4
+        field.lately_least = field.lately_most = size
+    field.lately_least = min(field.lately_least, size)
+    field.lately_most = max(field.lately_most, size)
+
+
 def terms(tuning: TermTuning, max_values: int) -> Terms:
-    fields = np.zeros(FIELDS, FIELD)
+    fields = table(Field, FIELDS)
     fields["precision"][UNKNOWN] = 1 / tuning.effect_variance
     return Terms(
         tuning=tuning,
         fields=fields,
-        values=np.zeros(1 + _OWN_VALUES + max_values, VALUE),
+        values=table(Value, 1 + _OWN_VALUES + max_values),
+        usual=np.zeros(_MOST_USUAL, np.int64),
         paired=np.zeros(PAIRED, np.int64),
-        counters=_jit.record(whole="outcomes evictions"),
-        active=np.zeros(MOST_TERMS, TERM),
+        counters=table(Counters),
+        active=table(Term, MOST_TERMS),
         pairing=np.zeros(PAIRED, np.int64),
     )

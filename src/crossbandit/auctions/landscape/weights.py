@@ -5,14 +5,14 @@ row count in proportion to their field's gains, which is how a feature that says
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from crossbandit import _jit
 from crossbandit._jit import lanes
 from crossbandit._jit.lanes import Singles
+from crossbandit._jit.records import Record, Table, table
 from crossbandit.auctions.arrays import Whole
 from crossbandit.auctions.landscape.levels import LEVELS, SOURCE
 from crossbandit.auctions.landscape.terms import (
@@ -21,9 +21,9 @@ from crossbandit.auctions.landscape.terms import (
     FIELDS,
     HALF_LIFE,
     LIMIT,
-    NUMBER_BAND,
     PAIRED,
     UNKNOWN,
+    Term,
     Terms,
 )
 
@@ -42,21 +42,18 @@ _LOYALTY = 1.3  # how much more useful a feature must be to displace one that is
 
 
 class WeightTuning(NamedTuple):
-    # A weight's step is rate × gradient / √(floor + Σ gradient²), with a rate and a floor for each of PARTS.
-    rates: tuple[float, ...] = (0.04, 0.04, 0.08, 0.04, 0.045, 0.03)
-    floors: tuple[float, ...] = (0.03, 0.045, 0.05, 0.03, 0.03, 0.03)
-    memory: float = 8000.0  # a row's outcomes over which those sums fade by a factor e
+    rate: float = 0.04  # a weight's step is rate × gradient / √(floor + Σ gradient²)
+    floor: float = 0.02
+    memory: float = 8000.0  # a row's outcomes over which that sum fades by a factor e
     gain_rate: float = 0.55  # the same for gains
     gain_floor: float = 0.12
     gain_memory: float = 40_000.0
     most_gain: float = 12.0
-    band_gain: float = 0.3  # the first gains of a band and of a pair; a feature's are 1
-    number_gain: float = 0.25
-    pair_gain: float = 0.4
-    # The constant's row sees every outcome, so it is where a new point mass shows first. Gains judge only the present
-    # fit, and would silence it in a calm spell.
-    constant_boost: float = 1.3  # on the rates of its levels and relative cells
-    least_constant_gain: float = 0.7
+
+
+class Pool(Record):
+    used: int  # rows
+    turn: int  # the row that is next to be challenged
 
 
 @_jit.state
@@ -66,7 +63,7 @@ class Weights(NamedTuple):
     gains: Singles
     owners: Whole  # each row's slot among the values
     updates: Whole  # of each row
-    pool: NDArray[Any]  # one record: the rows `used`, and the one whose `turn` it is to be challenged
+    pool: Table[Pool]
     sums: Singles  # scratch: the active rows added up
     gradient: Singles  # scratch: of the log likelihood in those sums
     moves: Singles  # scratch: of the log likelihood in each active term's gains
@@ -96,13 +93,10 @@ class Weights(NamedTuple):
                     lanes.store(sums, at, lanes.load(sums, at) + gain * lanes.load(rows, row + at))
 
     @_jit.outline
-    def step(self, terms: Terms, count: int, stake: float) -> None:
-        """Move the active rows and their gains along `gradient`.
-
-        Gains are shared by cheap requests and dear ones, so each counts for them by its `stake`.
-        """
+    def step(self, terms: Terms, count: int) -> None:
+        """Move the active rows and their gains along `gradient`."""
         tuning, rows, gains, moves = self.tuning, self.rows, self.gains, self.moves
-        kept = 1 - 1 / tuning.memory
+        rate, floor, kept = tuning.rate, tuning.floor, 1 - 1 / tuning.memory
         for index in range(count):
             term, start = terms.active[index], index * lanes.WIDTH
             row = terms.values[term.value].row or self.claim(terms, term)
@@ -111,8 +105,7 @@ class Weights(NamedTuple):
                 continue
             self.updates[row] += 1
             for part in range(len(PARTS) - 1):
-                product, rate, floor = lanes.full(0.0), tuning.rates[part], tuning.floors[part]
-                rate *= tuning.constant_boost if index == 0 and PARTS[part] < FIRST_MARKUP else 1.0
+                product = lanes.full(0.0)
                 for at in range(PARTS[part], PARTS[part + 1], lanes.WIDTH):
                     gradient, weights = lanes.load(self.gradient, at), lanes.load(rows, row * ROW + at)
                     squares = kept * lanes.load(rows, row * ROW + WIDTH + at) + (gradient * gradient + _TINY)
@@ -121,22 +114,18 @@ class Weights(NamedTuple):
                     lanes.store(rows, row * ROW + at, weights + rate * gradient * lanes.rough_rsqrt(squares + floor))
                 moves[start + part] = lanes.total(product)
         for index in range(count):
-            at, move = terms.active[index].field * GAINS, stake * lanes.load(moves, index * lanes.WIDTH)
+            at, move = terms.active[index].field * GAINS, lanes.load(moves, index * lanes.WIDTH)
             squares = (1 - 1 / tuning.gain_memory) * lanes.load(gains, at + lanes.WIDTH) + move * move
             moved = lanes.load(gains, at) + tuning.gain_rate * move * lanes.rough_rsqrt(squares + tuning.gain_floor)
             lanes.store(gains, at + lanes.WIDTH, squares + _TINY)
-            lanes.store(
-                gains,
-                at,
-                lanes.minimum(lanes.maximum(moved, tuning.least_constant_gain * (index == 0)), tuning.most_gain),
-            )
+            lanes.store(gains, at, lanes.minimum(lanes.maximum(moved, 0.0), tuning.most_gain))
 
     @_jit.outline
-    def claim(self, terms: Terms, term: Any) -> int:
+    def claim(self, terms: Terms, term: Term) -> int:
         """A blank row for a term, or 0. Once all are used, it takes that of a term under half as busy, in turn."""
         pool, field, value = self.pool[0], terms.fields[term.field], terms.values[term.value]
         if field.outcomes == 1:
-            lanes.store(self.gains, term.field * GAINS, lanes.full(self.first_gain(field)))
+            lanes.store(self.gains, term.field * GAINS, lanes.full(1.0))
         if term.value == UNKNOWN or (value.count < 2 and field.recurrence < _RECURRING):
             return 0
         if pool.used < len(self.owners):
@@ -151,11 +140,6 @@ class Weights(NamedTuple):
                 lanes.store(self.rows, at, lanes.full(0.0))
         value.row, self.owners[row], self.updates[row] = row, term.value, 0
         return int(row)
-
-    def first_gain(self, field: Any) -> float:
-        if field.kind != FEATURE:
-            return self.tuning.number_gain if field.kind == NUMBER_BAND else self.tuning.pair_gain
-        return self.tuning.band_gain if LIMIT < field.name <= LIMIT + 2 else 1.0
 
     @_jit.outline
     def follow_levels(self, prices: Whole) -> None:
@@ -196,7 +180,7 @@ class Weights(NamedTuple):
 
 
 def weights(tuning: WeightTuning, terms: Terms) -> Weights:
-    rows, pool = min(len(terms.values), MOST_ROWS), _jit.record(whole="used turn")
+    rows, pool = min(len(terms.values), MOST_ROWS), table(Pool)
     pool["used"] = 1  # row 0 stands for none
     return Weights(
         tuning=tuning,

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from crossbandit import _jit
 from crossbandit._jit import lanes
 from crossbandit._jit.lanes import Singles
@@ -13,6 +15,7 @@ from crossbandit.auctions.formats import UNBOUNDED, Observation
 from crossbandit.auctions.landscape import merging, storage
 from crossbandit.auctions.landscape.cells import COUNTING, within
 from crossbandit.auctions.landscape.levels import LEVELS, LOG_LEVEL, LOWEST, SINGLE, SPAN
+from crossbandit.auctions.landscape.location import LocationTuning
 from crossbandit.auctions.landscape.model import PriceModel, Tuning, model
 from crossbandit.auctions.landscape.weights import CELLS, FIRST_MARKUP, FIRST_RELATIVE
 from crossbandit.auctions.policies.base import Census, Choice, census_of
@@ -34,7 +37,8 @@ class Span(NamedTuple):
 
 
 class AutoTuning(NamedTuple):
-    landscape: Tuning = Tuning()
+    # Prices that are sharper than this are left to the levels, so that a long calm cannot freeze the location.
+    landscape: Tuning = Tuning(location=LocationTuning(sharpest=12.0))
     exploration: Exploration = Exploration()
 
 
@@ -52,20 +56,12 @@ class Auto(NamedTuple):
         first, end = (levels.cell_of(low), levels.cell_of(high + 1)) if self.model.has_levels() else (0, -1)
         cells.cdf_at_levels(first, end + 1, self.cdfs)
 
-        worth, tilted = (
-            axis.sign * choice.worth,
-            axis.sign * self.explorer.tilt(choice.worth, len(request.features), choice.draw),
-        )
+        worth = axis.sign * choice.worth
         bid, probability = self.best(worth, Span(low, high, first, end))
+        tilted = self.explorer.tilt(worth, worth - bid, choice.draw)
         if tilted != worth:
-            other, others_probability = self.best(tilted, Span(low, high, first, end))
-            if self.explorer.affords((worth - other) * others_probability, (worth - bid) * probability, choice.draw):
-                bid, probability = other, others_probability
-        step = self.explorer.probe(len(request.features), choice.draw)
-        if step and first <= levels.cell_of(bid) + step < end:
-            level = levels.cell_of(bid) + step
-            bid, probability = levels.prices[level], float(self.cdfs[level])
-        searched = self.explorer.search(bid, axis.span(choice.low, choice.high), choice.draw)
+            bid, probability = self.best(tilted, Span(low, high, first, end))
+        searched = self.explorer.search(bid, (low, high), choice.draw)
         if searched != bid:
             bid, probability = searched, cells.cdf(searched)
         return axis.sign * bid, min(max(probability, 0.0), 1.0)
@@ -146,7 +142,7 @@ class Auto(NamedTuple):
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
         tuning = AutoTuning(self.model.tuning(), self.explorer.tuning)
-        return storage.settings_of(tuning), storage.dump(self.model) | {"history": self.explorer.history.copy()}
+        return storage.settings_of(tuning), storage.dump(self.model) | {"history": np.array(self.explorer.history)}
 
     def restored(self, hyperparameters: dict[str, Any], arrays: Arrays) -> "Auto":
         tuning = storage.tuning_like(AutoTuning(), hyperparameters)

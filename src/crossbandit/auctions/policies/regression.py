@@ -8,6 +8,8 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from crossbandit import _jit
 from crossbandit.auctions.arrays import Floats
 from crossbandit.auctions.features.keys import Request
@@ -50,7 +52,7 @@ class Regression(NamedTuple):
         self.predict(request)
         axis, estimate = self.location.axis, self.location.estimate[0]
         worth, (low, high) = (
-            axis.sign * self.explorer.tilt(choice.worth, len(request.features), choice.draw),
+            self.explorer.tilt(axis.sign * choice.worth, choice.worth / 2, choice.draw),
             axis.span(choice.low, choice.high),
         )
         low, high = self.explorer.plausible((low, high), estimate)
@@ -97,7 +99,7 @@ class Regression(NamedTuple):
         return RegressionTuning(self.terms.tuning, self.location.tuning, self.explorer.tuning)
 
     def dump(self) -> tuple[dict[str, Any], Arrays]:
-        arrays = storage.dump_regression(self.terms, self.location) | {"history": self.explorer.history.copy()}
+        arrays = storage.dump_regression(self.terms, self.location) | {"history": np.array(self.explorer.history)}
         return storage.settings_of(self.tuning()), arrays
 
     def restored(self, hyperparameters: dict[str, Any], arrays: Arrays) -> "Regression":
