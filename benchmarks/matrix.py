@@ -39,8 +39,10 @@ RULES = {
     "Moving the levels": {"landscape.levels.hysteresis": 1e30},
     "Learning each field's gains": {"landscape.weights.gain_rate": 0},
     "Forgetting the first outcomes": {"landscape.location.early_fading": 0, "landscape.location.censored_fading": 0},
+    "Following drift": {"landscape.location.response": 0},
+    "Not splitting narrow cells": {"landscape.levels.narrowest": 0},
     "Following a sudden change": {"landscape.location.short_response": 0},
-    "The limit on the location's sharpness": {"landscape.location.sharpest": 1000},
+    "The limits on the deviation": {"landscape.location.sharpest": 1000, "landscape.location.bluntest": 0},
     "Doubting wild prices": {"landscape.location.outlier": 1e30},
     "Varying the margin": {"exploration.spread": 0},
     "Searching after a long run": {"exploration.searches": 0},
@@ -156,6 +158,34 @@ def leaping(rng, auctions):
     return log | {"price": np.ceil(log["price"] / np.repeat([1, 10, 1, 10], auctions // 4))}
 
 
+def often_uncontested(rng, auctions):
+    prices = np.where(rng.random(auctions) < 0.4, 1, np.ceil(rng.lognormal(5.1, 0.4, auctions)))
+    return {"value": rng.lognormal(5.4, 0.4, auctions), "price": prices}
+
+
+def two_peaks(rng, auctions):
+    prices = rng.lognormal(np.where(rng.random(auctions) < 0.3, 1.6, 5.6), 0.15)
+    return {"value": rng.lognormal(5.9, 0.3, auctions), "price": np.ceil(prices)}
+
+
+def inflating(rng, auctions):
+    scale = np.geomspace(100, 15_000, auctions)
+    return {
+        "value": scale * rng.lognormal(0.6, 0.3, auctions),
+        "price": np.ceil(scale * rng.lognormal(0, 0.3, auctions)),
+    }
+
+
+def thin_sales(rng, auctions):
+    costs = rng.lognormal(8.6, 1, auctions)
+    return {"value": costs, "price": np.ceil(costs * rng.normal(1.05, 0.03, auctions))}
+
+
+def rare_buyers(rng, auctions):
+    willing = np.where(rng.random(auctions) < 0.05, rng.lognormal(8.1, 0.3, auctions).round(), 100)
+    return {"value": np.full(auctions, 1000.0), "price": willing}
+
+
 def unlike_lots(rng, auctions):
     prices = rng.lognormal(6.9, 1.4, auctions).clip(1, 30_000).round()
     floors = np.where(rng.random(auctions) < 0.43, prices, (prices * rng.random(auctions)).round())
@@ -220,6 +250,12 @@ def simulated_cells(long):
     yield from cells_of("Unlike lots, 1,200", made(unlike_lots, 1200), repeats=8)
     yield from cells_of("Unlike lots, 12,000", made(unlike_lots, 12_000))
     yield from cells_of("Selling to customers", made(customers, 5000), repeats=3, auction="procurement")
+    censored = ["price-on-loss", "binary"]
+    yield from cells_of("Often uncontested", made(often_uncontested, 20_000), censored, repeats=2)
+    yield from cells_of("Two peaks", made(two_peaks, 20_000), censored, repeats=2)
+    yield from cells_of("Inflation", made(inflating, 20_000))
+    yield from cells_of("Selling at thin margins", made(thin_sales, 20_000), auction="procurement")
+    yield from cells_of("Selling to rare buyers", made(rare_buyers, 20_000), auction="procurement")
     useful, noise = ["site", "size"], [f"noise{count}" for count in (2, 5, 20, 100, 1000)]
     yield from cells_of("Useful features", made(described, 10_000), features=useful)
     yield from cells_of("Noise features", made(described, 10_000), features=noise)

@@ -222,3 +222,20 @@ def test_outliers_do_no_lasting_harm(outlier):
             bidder.observe(bidder.bid(500, features={"size": 3}), False, 30_000)
     clean = later_share(cb.Bidder(tick=1), np.random.default_rng(SEED))
     assert later_share(bidder, np.random.default_rng(SEED)) > clean - 0.015
+
+
+def test_a_seller_who_is_told_prices_finds_a_few_rich_buyers():
+    rng = np.random.default_rng(SEED)
+    log = {"value": np.full(10_000, 50.0), "price": np.where(rng.random(10_000) < 0.04, 400, 5)}
+    assert cb.replay(log, ["auto"], auction="procurement", tick=1).results[0].share_of_optimal > 0.8
+
+
+def test_a_rare_dear_segment_is_not_taken_for_wild_prices():
+    rng = np.random.default_rng(SEED)
+    is_dear = rng.random(20_000) < 0.01
+    prices = np.ceil(np.where(is_dear, 400, 50) * rng.lognormal(0, 0.15, 20_000))
+    bidder = cb.Bidder(tick=1, strategy="lognormal")
+    for rows in np.split(np.arange(20_000), 200):
+        bids = bidder.bid_many(np.full(100, 1000.0), features={"site": np.where(is_dear[rows], "dear", "usual")})
+        bidder.observe_many(bids, bids.price >= prices[rows], prices[rows])
+    assert bidder.bid(1000, features={"site": "dear"}).price > 350

@@ -116,6 +116,37 @@ def test_the_rows_of_one_call_have_no_order_unless_they_have_times():
     assert timed.quantile(0.5) > 2 * np.median(amounts)
 
 
+def test_a_dead_item_among_many_live_ones_is_seldom_stocked():
+    rng, landscape, items = np.random.default_rng(5), cb.Landscape(), {"item": [f"item {n}" for n in range(150)]}
+    means, dead_stocked = rng.uniform(5, 30, 150) * (np.arange(150) >= 10), []
+    for _ in range(400):
+        stocks = landscape.stock_many(0.7, items)
+        sold = np.minimum(stocks, rng.poisson(means))
+        landscape.observe_many(items, sold, np.where(sold == stocks, np.inf, sold))
+        dead_stocked.append(stocks[:10] > 0)
+    assert np.mean(dead_stocked[200:]) < 0.04
+
+
+@pytest.mark.parametrize(
+    "times",
+    [[], ["2026-02-01", "2026-01-31"], pd.period_range("2026-01", periods=2, freq="M"), np.array([3, 1], "M8[M]")],
+)
+def test_times_come_in_many_forms(times):
+    landscape = cb.Landscape()
+    landscape.observe_many(None, [4] * len(times), [4] * len(times), times=times)
+    assert landscape.observations == len(times)
+
+
+@pytest.mark.parametrize("heat", [None, "n/a"])
+def test_a_number_that_is_missing_beside_another_feature_widens_the_answer(heat):
+    rng, landscape = np.random.default_rng(6), cb.Landscape()
+    heats, is_busy = rng.uniform(10, 40, 2000), rng.random(2000) < 0.5
+    amounts = rng.poisson(heats * np.where(is_busy, 30, 8))
+    landscape.observe_many({"heat": heats, "day": np.where(is_busy, "Sat", "Mon")}, amounts, amounts)
+    low, high = landscape.quantile_many([0.1, 0.9], {"heat": heat, "day": "Sat"})
+    assert np.mean((low <= amounts) & (amounts <= high), where=is_busy) == pytest.approx(0.8, abs=0.12)
+
+
 def test_a_leading_zero_does_no_lasting_harm():
     rng, landscape = np.random.default_rng(2), cb.Landscape()
     amounts = np.r_[0, (rng.random(3000) < 0.6) * rng.poisson(900, 3000)]
@@ -159,7 +190,10 @@ def test_a_landscape_of_format_2_predicts_as_it_did():
     landscape = cb.load(Path(__file__).parents[1] / "saved" / "2" / "landscape.npz")
     assert landscape.observations == 2000
     assert landscape.quantile_many([0.2, 0.6, 0.9], {"day": "Fri", "heat": 20}).tolist() == [0, 85, 126]
+    cold = landscape.quantile(0.9, {"day": "Fri", "heat": 0})
     landscape.observe({"day": "Fri", "heat": 20}, 0, 0)
+    landscape.observe({"day": "Sat", "heat": 200}, 1)
+    assert landscape.quantile(0.9, {"day": "Fri", "heat": 0}) == pytest.approx(cold, rel=0.2)
     assert landscape.quantile_many([0.2, 0.6, 0.9], {"day": "Fri", "heat": 20}) == pytest.approx([0, 85, 126], rel=0.1)
 
 

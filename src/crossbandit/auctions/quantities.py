@@ -5,8 +5,6 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import ArrayLike
 
 from crossbandit import _jit, checkpoint
@@ -179,12 +177,11 @@ class Landscape(checkpoint.Saveable):
         highs = self._bounds("at_most", at_most, rows)
         if (lows > highs).any():
             raise InputError(f"row {(lows > highs).argmax()}: at_least is above at_most")
+        informative = np.flatnonzero((lows > 0) | ~np.isnan(highs))
         keys = keys_of_many(rows, None, features)
-        order = neutral_order(
-            keys,
-            [self._state.tick.all_ticks(bounds) for bounds in (lows, highs)],
-            None if times is None else _times(times, rows),
-        )
+        ticks = [self._state.tick.all_ticks(bounds[informative]) for bounds in (lows, highs)]
+        ranks = None if times is None else _ranks(times, rows)[informative]
+        order = informative[neutral_order(keys[informative], ticks, ranks)]
         self._ask_many(_OBSERVE, keys[order], lows[order], highs[order])
 
     @property
@@ -265,13 +262,18 @@ def _probabilities(probabilities: ArrayLike, features: Any) -> Floats:
     return shares
 
 
-def _times(times: Any, rows: int) -> Floats:
+def _ranks(times: Any, rows: int) -> Floats:
+    """Each row's place among the distinct times."""
+    given = np.asarray(times)
+    if given.shape not in ((), (rows,)):
+        raise InputError(f"times must have one value for each of the {rows:,} rows")
     try:
-        given = pa.array(times if np.ndim(times) else [times] * rows, from_pandas=True)
-    except (pa.ArrowException, TypeError, ValueError):
-        raise InputError("times must be numbers or dates") from None
-    if not (pa.types.is_temporal(given.type) or pa.types.is_integer(given.type) or pa.types.is_floating(given.type)):
-        raise InputError(f"times must be numbers or dates, not {given.type}")
-    if given.null_count or len(given) != rows:
-        raise InputError(f"times must have a value for each of the {rows:,} rows")
-    return np.asarray(pc.rank(given, tiebreaker="dense"), np.float64)
+        given = np.broadcast_to(given.astype("datetime64") if given.dtype.kind == "U" else given, rows)
+        is_missing = given != given
+        if not is_missing.any():
+            if given.dtype == object and rows and isinstance(given[0], str):
+                return _ranks(given.astype(str), rows)
+            return np.unique(given, return_inverse=True)[1].astype(np.float64)
+    except (TypeError, ValueError):
+        raise InputError("times must be numbers or dates, and none may be missing") from None
+    raise InputError(f"row {is_missing.argmax()}: the time is missing")

@@ -20,7 +20,6 @@ WAITING, LAPSED, EXPIRED = range(3)
 _SECOND_PRICE, _BASELINE = 1, 2
 _PASSED, _NO_SERIAL = 5, 2**62
 _CLEARING_PRICE, _BILL = 1, 6
-_HANDOVER = 2000  # observations, within which a landscape's new regression for zeros is trained
 
 _KEPT = ("terms", "lessons", "clock", "account_holdout", "pacing_demands", "id_runs", "bid_capacity", "bid_notes")
 _NEW = ("exchange_echoes", "stream_histograms", "stream_lags", "stream_reached", "account_silences")
@@ -30,16 +29,16 @@ def upgraded(kind: str, settings: dict[str, Any], old: Arrays) -> tuple[dict[str
     old = _with_price_model(old, "policy." if kind == "Bidder" else "")
     if kind == "Landscape":
         outcomes = int(old["counters"]["outcomes"][0])
-        handover = outcomes + min(outcomes, _HANDOVER)
         highest = MOST_TICKS if outcomes else 0
-        tally = table_of(1, observations=outcomes, sizes_seen=outcomes, highest=highest, handover=handover)
+        tally = table_of(1, observations=outcomes, sizes_seen=outcomes, highest=highest, is_converted=int(outcomes > 0))
         return settings | {"hyperparameters": {"sizes": settings["hyperparameters"]}}, dict(old, tally=tally)
     if kind != "Bidder":
         return settings, old
     if "landscape" in settings["policy"]:
         is_seller = settings["bidder"].get("auction") == "procurement"
+        # Exploration is left at its defaults, since its hyperparameters have other meanings now.
         landscape = _hyperparameters(settings["policy"]["landscape"], is_seller)
-        settings = settings | {"policy": settings["policy"] | {"landscape": landscape}}
+        settings = settings | {"policy": {"landscape": landscape}}
     counters, habits, totals = old["bid_counters"], old["exchange_habits"], old["account_totals"]
     serials = np.arange(counters["first_held"][0], counters["issued"][0])
     bids = _bids(settings["bidder"], old["bids"], totals)
@@ -75,8 +74,12 @@ def _hyperparameters(old: dict[str, Any], is_seller: bool) -> dict[str, Any]:
 def _with_price_model(old: Arrays, prefix: str) -> Arrays:
     """Add the arrays that a price model has gained, as they are in a new one."""
     added = {"usual_features": np.zeros(64, np.int64), "trust": table_of(4, weight=0.0)}
-    has_model = f"{prefix}paired_features" in old
-    return {prefix + name: array for name, array in added.items() if has_model} | dict(old)
+    if f"{prefix}paired_features" not in old:
+        return old
+    fields = columns_of(old[f"{prefix}fields"])
+    fields.setdefault("smallest", -1.0 * (fields["sizes"] > 0))
+    changed = {f"{prefix}fields": table_of(len(fields["sizes"]), **fields)}
+    return {prefix + name: array for name, array in added.items()} | dict(old) | changed
 
 
 def _forgotten_facts(settings: dict[str, Any], booked: NDArray[Any], held: NDArray[Any]) -> NDArray[Any]:

@@ -154,7 +154,7 @@ class Cells(NamedTuple):
         first = LEVELS if not has_levels else self.levels.cell_of(floor) if has_floor else 0
         end, highest = CELLS if has_floor else FIRST_MARKUP, lanes.full(_IMPOSSIBLE)
         # What was learned of prices given all the usual features is too sure of itself when some are missing.
-        sureness = 1 - (estimate.missing_variance / (1 + estimate.missing_variance)) ** 2
+        sureness = 1 / (1 + (2 * estimate.missing_variance) ** 2)
         self.measure_nearness()
         for at in range(0, CELLS, lanes.WIDTH):
             odds = self.trust[int(at >= FIRST_RELATIVE) + int(at >= FIRST_MARKUP)].weight

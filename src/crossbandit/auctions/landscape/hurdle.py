@@ -27,7 +27,7 @@ class Stocking(NamedTuple):
     own_hope: float = 0.25  # the same for one feature value, times the odds of the probability
     retries: float = 0.022  # the share of stocks of nothing that are one tick regardless, in case demand has returned,
     patience: float = 200.0  # once there have been this many decisions for each feature value
-    probes: float = 1.0  # over the root of the sizes that were seen, the share of stocks that are raised
+    probes: float = 0.4  # over the root of the sizes that were seen, the share of stocks that are raised
     reach: float = 0.3  # by this part of the probability above them, or at least a tick
     growth: float = 3.0  # no stock is more than this many times the highest that demand is known to have been
 
@@ -36,9 +36,7 @@ class HurdleTuning(NamedTuple):
     sizes: Tuning = Tuning(cells=CellTuning(trust_rate=0.1))
     terms: TermTuning = TermTuning(effect_variance=0.2)
     # With one threshold, the spread of the hidden price cannot be learned, so it is fixed.
-    zeros: LocationTuning = LocationTuning(
-        precision_variance=1e-9, censored_fading=0.0, memory=2000.0, most_precision=50.0
-    )
+    zeros: LocationTuning = LocationTuning(precision_variance=1e-9, censored_fading=0.0, most_precision=50.0)
     stocking: Stocking = Stocking()
 
 
@@ -46,7 +44,7 @@ class Tally(Record):
     observations: int
     zeros: int
     values: int  # of features, other than fractions, that have been observed
-    handover: int
+    is_converted: int  # 1 if it is from format 2, whose model of sizes predicts zeros itself
     sizes_seen: int  # observations above zero that had an upper bound
     highest: int
     decisions: int
@@ -77,13 +75,9 @@ class Hurdle(NamedTuple):
         prediction.terms = self.terms.look_up(request, math.nan)
         self.zeros.predict(self.terms, prediction.terms, math.nan, 0)
         prediction.zero = prediction.excluded = 0.0
-        if self.tally[0].zeros and not self.is_handing_over():
+        if self.tally[0].zeros and not self.tally[0].is_converted:
             prediction.zero = self.zeros.cdf(self.zeros.axis.log(_THRESHOLD))
             prediction.excluded = min(self.sizes.cells.cdf(0), 1 - 1e-6)
-
-    def is_handing_over(self) -> bool:
-        """Whether the model of sizes still predicts zeros, as in a converted checkpoint until the regression can."""
-        return self.tally[0].observations < self.tally[0].handover
 
     def cdf(self, ticks: int) -> float:
         prediction = self.prediction[0]
@@ -106,7 +100,8 @@ class Hurdle(NamedTuple):
         tally.decisions += 1
         draw = draws.uniform(_DECISIONS, tally.decisions)
         stock = self.quantile(probability)
-        is_due = draw < stocking.probes / math.sqrt(tally.sizes_seen + 1) if stock else self.has_hope(probability, draw)
+        chance = min(stocking.probes / math.sqrt(tally.sizes_seen + 1), 1.0) * (tally.observations > 0)
+        is_due = draw < chance if stock else self.has_hope(probability, draw)
         tally.is_probing = is_due or tally.probe_sold_out
         tally.probe_sold_out = False
         if tally.is_probing:
@@ -120,7 +115,7 @@ class Hurdle(NamedTuple):
         maturity = self.tally[0].decisions / (stocking.patience * max(self.tally[0].values, 1))
         if draw < stocking.retries * min(maturity, 1.0):
             return True
-        if self.is_handing_over():
+        if self.tally[0].is_converted:
             return False
         odds = probability / (1 - probability)  # of what a sale earns to what an unsold unit costs
         shared = stocking.hope * (1 - draw)
@@ -148,7 +143,7 @@ class Hurdle(NamedTuple):
         side = Interval(-UNBOUNDED, _THRESHOLD) if is_zero else Interval(_THRESHOLD, UNBOUNDED)
         self.zeros.update(self.terms, prediction.terms, side)
         says_only_positive = least == 1 and most == UNBOUNDED and tally.zeros > 0
-        if self.is_handing_over() or not (is_zero or says_only_positive):
+        if self.tally[0].is_converted or not (is_zero or says_only_positive):
             self.sizes.update(
                 Request(math.nan, 0, features), Interval(least - 1 if least else -UNBOUNDED, most), 0, 0.0
             )

@@ -33,6 +33,7 @@ _MOST_MOVES = 8  # in one review
 _PROOF = 2.0  # votes: a price must recur before it is taken for a point mass
 _DISSENT = 0.3  # the votes that another price takes from the candidate, so one with a quarter of the cell leads
 _LEAST_SHARE = 0.15  # of a split cell's mass, for the new cell, which must stay able to learn
+_FEW_TICKS = 4  # a cell with no more than this inside it may always be split
 _SMOOTHING = 0.05  # outcomes added to each cell's mass, so that empty cells keep an even spacing
 
 
@@ -40,6 +41,7 @@ class LevelTuning(NamedTuple):
     hysteresis: float = 2.5  # how many times its cost a move must gain
     memory: float = 0.95  # the part of the tallies that each review keeps
     neighbourhood: float = 0.4  # how far from a censored outcome's end, in logarithms, its posterior is counted
+    narrowest: float = 0.06  # in logarithms: a narrower cell has too little to gain, unless it holds a point mass
     round_odds: float = 0.6  # the extra prior odds of a multiple of five, and again of a price with one digit
     width_power: float = 0.7  # a cell's prior mass grows as this power of its width
 
@@ -171,6 +173,7 @@ class Levels(NamedTuple):
             return 0.0
         # Halving a cell saves a quarter of its width on prices spread evenly in it, and half on a point mass.
         spread = max(self.tallies[MASS + cell] - self.tallies[ON_LEVEL + cell], 0.0)
+        spread *= self.width(cell) > self.tuning.narrowest or high - low < _FEW_TICKS
         return float(self.width(cell) * (spread / 4 + max(self.tallies[VOTES + cell] - _PROOF, 0.0) / 2))
 
     def move(self, spare: int, split: int) -> None:

@@ -18,7 +18,7 @@ from crossbandit._jit.records import Record, Table, table
 from crossbandit.auctions.arrays import Floats, Whole
 from crossbandit.auctions.formats import UNBOUNDED
 from crossbandit.auctions.landscape.axis import Axis, Interval
-from crossbandit.auctions.landscape.terms import FIELDS, UNKNOWN, USUAL, Terms
+from crossbandit.auctions.landscape.terms import FIELDS, NUMBER_BAND, UNKNOWN, USUAL, Terms
 
 PRICE, INTERCEPT, VALUE, HAS_LIMIT, LIMIT, FIRST_NUMBER = range(6)  # the regressors; a number has a log and a line
 REGRESSORS = 3 * lanes.WIDTH  # room for 21 numbers; the filter's work is quadratic, so later ones have only bands
@@ -27,9 +27,10 @@ FIRST_GUESS = 20.0  # ticks: the scale that is assumed where there is no value, 
 _START_PRECISION, _START_SHADE, _START_SLOPE = 1.5, 0.5, 0.5  # at first, ln(price) is ln(value) − 0.5 ± 1 / 1.5
 _LEAST_PRECISION = 0.3  # of θ₀: prices that span more than this are left to the levels
 _FARTHEST = 3.0  # deviations: an outlier pulls no harder than a price this far out
+_CERTAIN = 8.0  # deviations: an outcome that is this sure teaches nothing, and further out its gradient is subnormal
 _WIDEST_SIZE = 4.0  # mean absolute deviations: the same for a number
 _FIRST_NUMBERS = 9  # of a feature, by which a first outlier has been found out
-_EFFECT_MEMORY = 1500  # outcomes over which a field's usual effect is measured
+_CLOSED = 0.95  # the recurrence of a field whose values have nearly all been seen
 _NARROW = 0.05  # deviations: an interval narrower than this is taken for a point
 _PRECISIONS = (0.02, 1e4)  # the range of a field's prior precision
 _LOGISTIC = 1.7  # scaled by this, the logistic curve is within 0.01 of the normal one, so the same priors suit it
@@ -47,11 +48,14 @@ class LocationTuning(NamedTuple):
     memory: float = 60_000.0  # outcomes over which what is known of θ fades by a factor e
     early_fading: float = 1.8  # and the nth exact price fades it by this over n, since first steps start far away
     censored_fading: float = 0.8  # the same for any other outcome
-    short_window: float = 20.0  # once the residuals' sum over this many outcomes
-    short_alarm: float = 20.0  # has a squared z-score above this,
-    short_response: float = 1e-3  # the intercept gains this variance for each unit beyond
+    window: float = 1500.0  # once the residuals' sum over this many outcomes
+    alarm: float = 3.0  # has a squared z-score above this,
+    response: float = 1.4e-6  # the intercept gains this variance for each unit beyond
+    short_window: float = 20.0  # the same for a sudden change
+    short_alarm: float = 20.0
+    short_response: float = 1e-3
     sharpest: float = 1000.0  # the most that censored outcomes can raise θ₀ to,
-    bluntest: float = 1.0  # and the least that they can lower it to
+    bluntest: float = 0.7  # and the least that they can lower it to
     outlier: float = 4.0  # deviations: an exact price further out is not believed,
     outlier_share: float = 0.2  # unless such prices near this share
     outlier_memory: float = 200.0  # of this many outcomes
@@ -63,7 +67,9 @@ class Filter(Record):
     outcomes: int
     regressors: int  # in use
     limits: int  # 1 once a request has had one
-    recent: float  # a fading sum of residuals
+    residuals: float  # fading sums, over a long window and a short one
+    squares: float
+    recent: float
     recent_squares: float
     outliers: float  # their recent share
     fading: float  # what is still to be applied to the covariance
@@ -114,17 +120,25 @@ class Location(NamedTuple):
         for index in range(1, count):
             term = terms.active[index]
             field, value = terms.fields[term.field], terms.values[term.value]
-            self.seen[term.field] = estimate.number
+            # Text that is new, where values seldom are or are numbers, says no more than a missing value.
+            is_strange = (
+                term.value == UNKNOWN and math.isnan(term.size) and (field.regressor or field.recurrence > _CLOSED)
+            )
+            self.seen[term.field] = 0 if is_strange else estimate.number
             own = 1 / (field.precision + value.precision)
             term.effect = value.pull * own
             score += term.effect
             variance += own
             if field.regressor and field.deviation > 0 and not math.isnan(term.size):
                 at = field.regressor
-                size = max(term.size, field.smallest / _WIDEST_SIZE)
+                size = term.size
+                if field.smallest > 0:
+                    size = min(max(size, field.smallest / _WIDEST_SIZE), field.largest * _WIDEST_SIZE)
                 x[at] = math.log(size) - self.centres[at] if size > 0 else 0.0
                 x[at + 1] = min(max((term.size - field.average) / field.deviation, -_WIDEST_SIZE), _WIDEST_SIZE)
                 term.effect += theta[at] * x[at] + theta[at + 1] * x[at + 1]
+            if term.kind == NUMBER_BAND:
+                terms.active[index - 1].effect += term.effect
         missing_effect, estimate.missing_variance = self.stand_in(terms)
         score += missing_effect
         variance += estimate.missing_variance
@@ -195,16 +209,16 @@ class Location(NamedTuple):
             gradient, curvature, exactness = _between(score, theta[PRICE] * (high - low) / (2 * spread))
         else:
             side = 1.0 if has_high else -1.0
-            gradient, curvature = self.tail(min(max(side * score, -_FARTHEST), _FARTHEST))
+            gradient, curvature = self.tail(min(max(side * score, -_FARTHEST), _CERTAIN))
             gradient *= side
         belief = self.belief(exactness == 1 and abs(score) > self.tuning.outlier)
-        slope, bend = belief * gradient / spread, belief * curvature / spread**2
+        slope, bend = gradient / spread, curvature / spread**2
         exactness *= belief
         least, most = max(_LEAST_PRECISION, theta[PRICE] / 2), math.inf
         if not (has_low and has_high):  # a run of like outcomes would take θ₀ to either extreme
             least = max(least, min(self.tuning.bluntest, theta[PRICE]))
             most = max(self.tuning.sharpest, theta[PRICE])
-        self.step(slope, bend)
+        self.step(belief * slope, belief * bend)  # effects learn in full, since a rare dear segment looks wild at first
         if exactness > 0 or theta[PRICE] < least:
             self.sharpen(exactness, least)
         if theta[PRICE] > most:
@@ -257,7 +271,7 @@ class Location(NamedTuple):
         for index in range(1, count):
             term = terms.active[index]
             field, value = terms.fields[term.field], terms.values[term.value]
-            step, surprise = 3 / (min(field.outcomes, _EFFECT_MEMORY) + 2), term.effect - field.usual_effect
+            step, surprise = 3 / (min(field.outcomes, tuning.window) + 2), term.effect - field.usual_effect
             field.usual_effect += step * surprise
             field.effect_variance = (1 - step) * (field.effect_variance + step * surprise**2)
             if term.value == UNKNOWN:
@@ -274,10 +288,13 @@ class Location(NamedTuple):
     def follow_drift(self, residual: float) -> None:
         """Loosen the intercept while residuals keep to one side."""
         sums, tuning = self.filter[0], self.tuning
+        sums.residuals += residual - sums.residuals / tuning.window
+        sums.squares += residual**2 - 2 * sums.squares / tuning.window
         sums.recent += residual - sums.recent / tuning.short_window
         sums.recent_squares += residual**2 - 2 * sums.recent_squares / tuning.short_window
-        excess = max(sums.recent**2 / (sums.recent_squares + 0.1) - tuning.short_alarm, 0.0)
-        self.covariance[INTERCEPT, INTERCEPT] += tuning.short_response * excess
+        slow = max(sums.residuals**2 / (sums.squares + 1) - tuning.alarm, 0.0)
+        sudden = max(sums.recent**2 / (sums.recent_squares + 0.1) - tuning.short_alarm, 0.0)
+        self.covariance[INTERCEPT, INTERCEPT] += tuning.response * slow + tuning.short_response * sudden
 
     def fade(self, exactness: float) -> None:
         """Widen the covariance, in rare large steps, but not in a direction that outcomes have never narrowed."""
@@ -289,6 +306,7 @@ class Location(NamedTuple):
             return
         for row in range(sums.regressors):
             narrowed = covariance[row, row] < 0.2 * self.coefficients[PRICE] ** 2
+            narrowed &= row != PRICE or covariance[row, row] < self.tuning.precision_variance
             scales[row] = math.sqrt(1 + sums.fading) if narrowed else 1.0
         for row in range(sums.regressors):
             # Mirroring keeps it symmetric: no outcome would shrink a rounding error between the two halves.

@@ -27,7 +27,8 @@ _OWN_VALUES = 4096  # slots that are kept for the constant, the limit and the ba
 _WAYS = 8
 _SIZE_MEMORY = 10_000.0  # outcomes over which a number's mean and deviation, and a field's recurrence, are measured
 _PRESENCE_MEMORY = 200  # outcomes
-USUAL = 0.8  # a feature with less presence is optional, so its absence is learned like any other fact
+USUAL = 0.8  # a feature with half of this presence is optional, and its absence is learned like any other fact
+_PROBATION = 5  # outcomes, so that one-off names take no place among the usual ones
 _MOST_USUAL = 64
 _OUTLIERS = 10  # a deviation this many times the range of the later half of the numbers is due to outliers
 _SETTLED = 30  # after this many numbers, none counts as more than this many deviations away
@@ -52,7 +53,8 @@ class Field(Record):
     sizes: int
     average: float
     deviation: float  # mean absolute
-    smallest: float  # above 0
+    smallest: float  # above 0; or −1 for numbers from format 2, whose logarithms have no limits
+    largest: float
     lately_least: float  # since `sizes` last doubled
     lately_most: float
     band: float  # the width of their bands
@@ -188,11 +190,11 @@ class Terms(NamedTuple):
 
     def count_presence(self, slot: int) -> None:
         field = self.fields[slot]
-        was_usual = field.presence > USUAL
+        was_usual = field.presence > USUAL and field.outcomes > _PROBATION
         field.presence = self.presence(field) if field.outcomes > 1 else 1.0
         field.presence += (1 - field.presence) / _PRESENCE_MEMORY
         field.last_outcome = self.counters[0].outcomes
-        if field.presence > USUAL and not was_usual and not self.usual[-1]:
+        if field.presence > USUAL and field.outcomes >= _PROBATION and not was_usual and not self.usual[-1]:
             keys.insert(self.usual, keys.count_keys(self.usual), slot)
 
     def presence(self, field: Field) -> float:
@@ -241,7 +243,8 @@ def _derived(first: int, second: int) -> int:
 def _measure(field: Field, size: float) -> None:
     _recover_scale(field, size)
     field.sizes += 1
-    field.smallest = size if size > 0 and not 0 < field.smallest < size else field.smallest
+    field.smallest = size if size > 0 and (size < field.smallest or not field.smallest) else field.smallest
+    field.largest = max(field.largest, size)
     step = 1 / min(field.sizes, _SIZE_MEMORY)
     if field.sizes > _SETTLED and field.deviation > 0:  # one stray code for "unknown" must not flatten the rest
         size = min(max(size, field.average - _SETTLED * field.deviation), field.average + _SETTLED * field.deviation)

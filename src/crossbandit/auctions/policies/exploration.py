@@ -20,8 +20,8 @@ _DIGITS = 4096  # a draw's later digits in this base serve as a second draw
 
 
 class Exploration(NamedTuple):
-    spread: float = 1.4  # the logarithm of twice the margin is moved by up to spread × outcomes^(−1/4),
-    most_spread: float = 0.25  # but no further than this,
+    spread: float = 1.4  # the value is moved by up to twice the margin × spread × outcomes^(−1/4),
+    most_spread: float = 0.25  # with that factor no more than this,
     memory: float = 30_000.0  # and outcomes count only up to this many, since markets drift
     censoring_memory: float = 1000.0  # outcomes over which the censored share is measured
 
@@ -46,6 +46,7 @@ class History(Record):
     logged: int  # the others, which are another bidder's censored outcomes
     censored: float  # the share of both
     highest: int  # that a price on the axis is known to have been
+    lowest: int  # likewise, which on a seller's axis is the most that a buyer would have paid
     run: int  # of wins with no price or, under 0, of such losses
     usual_wins: float  # in a run
     usual_losses: float
@@ -71,7 +72,8 @@ class Explorer(NamedTuple):
             insured = highest + int(self.history[0].censored ** 4 * tuning.insurance * beyond)
             high = max(min(high, max(math.ceil(axis.price(usual)), insured)), low)
         if axis.sign < 0 and not has_floor:
-            low = min(max(low, math.floor(axis.price(location.median - tuning.cheaper * location.deviation))), high)
+            usual = location.median - tuning.cheaper * location.deviation
+            low = min(max(low, min(math.floor(axis.price(usual)), self.history[0].lowest)), high)
         return low, high
 
     def tilt(self, worth: float, margin: float, draw: float) -> float:
@@ -118,6 +120,7 @@ class Explorer(NamedTuple):
         count = history.outcomes + history.logged
         history.censored += ((not exact) - history.censored) / min(count + 1, self.tuning.censoring_memory)
         history.censored *= history.censored > 1e-9  # or it would end as a subnormal number, which is slow
+        history.lowest = min(history.lowest, interval.at_most)
         if interval.above > -UNBOUNDED:
             headroom = 0 if exact else int(self.tuning.headroom * abs(interval.above))
             history.highest = max(history.highest, interval.above + 1 + headroom)
@@ -127,6 +130,7 @@ class Explorer(NamedTuple):
         history.censored = max(histories, key=lambda other: other.outcomes).censored
         history.outcomes += sum(other.outcomes - history.outcomes for other in histories)
         history.highest = max(other.highest for other in histories)
+        history.lowest = min(other.lowest for other in histories)
 
 
 def explorer(sign: int, tuning: Exploration) -> Explorer:
