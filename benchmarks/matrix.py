@@ -35,6 +35,7 @@ RULES = {
     "The location's say over the levels": {"landscape.cells.focus": 0, "landscape.cells.trust_rate": 0},
     "Learning how far to trust each part": {"landscape.cells.trust_rate": 0},
     "Emphasis on the levels next to the bid": {"landscape.cells.emphasis": 0},
+    "A head start for an exact level": {"landscape.cells.head_start": 0},
     "Higher odds for round numbers": {"landscape.levels.round_odds": 0},
     "Moving the levels": {"landscape.levels.hysteresis": 1e30},
     "Learning each field's gains": {"landscape.weights.gain_rate": 0},

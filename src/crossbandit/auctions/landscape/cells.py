@@ -68,6 +68,7 @@ class CellTuning(NamedTuple):
     floor_prior: float = -1.0
     outliers: float = 0.001  # the least prior probability of a relative cell
     emphasis: float = 4.5  # the weight of the term that `emphasise` adds
+    head_start: float = 0.05  # the extra gradient for a cell that holds an exact price and no other
     focus: float = 0.5  # at first, the power of the location's density that multiplies the levels' probabilities
     trust_rate: float = 0.2  # that power and each set's log odds move like a weight, with this rate,
     trust_floor: float = 0.3  # floor
@@ -287,6 +288,12 @@ class Cells(NamedTuple):
             carried = upper if self.runs[index + 1].end and self.runs[index + 1].lower == run.upper else np.float32(0.0)
             if not carried:
                 gradient[run.upper] += upper
+
+    def favour_level(self, price: int, gradient: Singles) -> None:
+        """A level that is exactly the price explains it best, but could never show that from a tiny probability."""
+        cell = self.levels.cell_of(price)
+        if cell and self.levels.prices[cell] == price == self.levels.prices[cell - 1] + 1:
+            gradient[cell] += self.tuning.head_start * (1 - self.posterior[cell])
 
     def update_trust(self) -> None:
         """After `differentiate`, trust each set, and the location's say over the levels, as far as they explain it."""

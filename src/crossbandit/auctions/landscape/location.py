@@ -16,6 +16,7 @@ from crossbandit import _jit
 from crossbandit._jit import lanes
 from crossbandit._jit.records import Record, Table, table
 from crossbandit.auctions.arrays import Floats, Whole
+from crossbandit.auctions.features.keys import FIRST_NAME
 from crossbandit.auctions.formats import UNBOUNDED
 from crossbandit.auctions.landscape.axis import Axis, Interval
 from crossbandit.auctions.landscape.terms import FIELDS, NUMBER_BAND, UNKNOWN, USUAL, Terms
@@ -31,6 +32,7 @@ _CERTAIN = 8.0  # deviations: an outcome that is this sure teaches nothing, and 
 _WIDEST_SIZE = 4.0  # mean absolute deviations: the same for a number
 _FIRST_NUMBERS = 9  # of a feature, by which a first outlier has been found out
 _CLOSED = 0.95  # the recurrence of a field whose values have nearly all been seen
+_FIRST_REACH = 30.0  # in logarithms, over the count of values: before their spread is known, any value is in reach
 _NARROW = 0.05  # deviations: an interval narrower than this is taken for a point
 _PRECISIONS = (0.02, 1e4)  # the range of a field's prior precision
 _LOGISTIC = 1.7  # scaled by this, the logistic curve is within 0.01 of the normal one, so the same priors suit it
@@ -55,7 +57,7 @@ class LocationTuning(NamedTuple):
     short_alarm: float = 20.0
     short_response: float = 1e-3
     sharpest: float = 1000.0  # the most that censored outcomes can raise θ₀ to,
-    bluntest: float = 0.7  # and the least that they can lower it to
+    bluntest: float = 0.85  # and the least that they can lower it to
     outlier: float = 4.0  # deviations: an exact price further out is not believed,
     outlier_share: float = 0.2  # unless such prices near this share
     outlier_memory: float = 200.0  # of this many outcomes
@@ -67,6 +69,9 @@ class Filter(Record):
     outcomes: int
     regressors: int  # in use
     limits: int  # 1 once a request has had one
+    values: int  # the requests that have had one,
+    least_value: float  # and their range, in logarithms
+    most_value: float
     residuals: float  # fading sums, over a long window and a short one
     squares: float
     recent: float
@@ -83,6 +88,7 @@ class Estimate(Record):
     effects_variance: float  # in squared residual deviations
     missing_variance: float  # the part of that which is due to missing features
     doubt: float  # the variance that is due to θ
+    log_value: float  # or NaN
     log_limit: float  # or NaN
     number: int  # counts the requests
 
@@ -111,7 +117,8 @@ class Location(NamedTuple):
             x[index] = 0.0
         x[INTERCEPT] = 1.0
         if not math.isnan(log_value):
-            x[VALUE] = log_value - self.centres[VALUE]
+            x[VALUE] = self.within_reach(log_value) - self.centres[VALUE]
+        estimate.log_value = log_value
         estimate.log_limit = self.axis.log(self.axis.sign * limit) if limit else math.nan
         if limit and self.filter[0].limits:
             x[HAS_LIMIT], x[LIMIT] = 1.0, self.axis.sign * estimate.log_limit - self.centres[LIMIT]
@@ -121,9 +128,8 @@ class Location(NamedTuple):
             term = terms.active[index]
             field, value = terms.fields[term.field], terms.values[term.value]
             # Text that is new, where values seldom are or are numbers, says no more than a missing value.
-            is_strange = (
-                term.value == UNKNOWN and math.isnan(term.size) and (field.regressor or field.recurrence > _CLOSED)
-            )
+            is_closed = field.name >= FIRST_NAME and (field.regressor or field.recurrence > _CLOSED)
+            is_strange = is_closed and term.value == UNKNOWN and math.isnan(term.size)
             self.seen[term.field] = 0 if is_strange else estimate.number
             own = 1 / (field.precision + value.precision)
             term.effect = value.pull * own
@@ -149,6 +155,14 @@ class Location(NamedTuple):
         estimate.doubt = min(max(self.project(), 0.0), 1.0)
         estimate.effects_variance, estimate.median = variance, self.centres[PRICE] + x[PRICE]
         estimate.deviation = math.sqrt(1 + estimate.doubt + variance) / theta[PRICE]
+
+    def within_reach(self, log_value: float) -> float:
+        """The slope in the value holds only about as far beyond the values seen as those are spread."""
+        sums = self.filter[0]
+        if not sums.values:
+            return log_value
+        reach = sums.most_value - sums.least_value + _FIRST_REACH / sums.values
+        return min(max(log_value, sums.least_value - reach), sums.most_value + reach)
 
     def stand_in(self, terms: Terms) -> tuple[float, float]:
         """The mean and the variance of the effects of the usual features that the request lacks."""
@@ -316,8 +330,12 @@ class Location(NamedTuple):
         sums.fading = 0.0
 
     def enrol(self, terms: Terms, count: int) -> None:
-        """Centre the regressors of the first limit, and of each new number."""
-        sums, log_limit = self.filter[0], self.estimate[0].log_limit
+        """Note the range of values, and centre the regressors of the first limit and of each new number."""
+        sums, log_limit, log_value = self.filter[0], self.estimate[0].log_limit, self.estimate[0].log_value
+        if not math.isnan(log_value):
+            sums.least_value = min(sums.least_value, log_value) if sums.values else log_value
+            sums.most_value = max(sums.most_value, log_value) if sums.values else log_value
+            sums.values += 1
         if not (sums.limits or math.isnan(log_limit)):
             sums.limits, self.centres[LIMIT] = 1, self.axis.sign * log_limit
         for index in range(count):

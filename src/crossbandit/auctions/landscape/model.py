@@ -99,6 +99,8 @@ class PriceModel(NamedTuple):
         self.weights.prefetch(self.terms, last.terms, 1)
         self.cells.differentiate(interval, self.weights.gradient)
         self.cells.update_trust()
+        if interval.above + 1 == interval.at_most:
+            self.cells.favour_level(interval.at_most, self.weights.gradient)
         if emphasis > 0:
             self.cells.emphasise(bid, interval.at_most <= bid, emphasis, self.weights.gradient)
         self.terms.admit(last.terms)

@@ -50,7 +50,10 @@ def watch_for_outage(engine: Engine, number: int) -> bool:
 @_jit.inline
 def overdue(engine: Engine, campaign: int, exchange: int) -> float:
     """How long a cursor or a campaign has waited for a win, over the longest wait that needs no probing."""
-    stream = engine.watermarks.streams[exchange, BILLS if engine.is_mediated(exchange) else WINS]
+    kind = BILLS if engine.is_mediated(exchange) else WINS
+    if not engine.is_silence_usual(exchange, kind):
+        return 0.0  # every notice moves the cursor, so no win is needed
+    stream = engine.watermarks.streams[exchange, kind]
     waiting = engine.exchanges[exchange].bids - max(stream.newest, stream.position)
     usual = 2 * stream.in_flight + MOST_DUE / 2 * stream.spacing
     return max(waiting / usual, cursors.wins_due(cursors.campaign_silence(engine, campaign, exchange)) / MOST_DUE)

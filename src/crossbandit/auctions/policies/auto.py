@@ -124,7 +124,7 @@ class Auto(NamedTuple):
         interval = axis.interval(observation, request.limit)
         bid, emphasis = axis.sign * observation.bid, max(2 * self.explorer.history[0].censored - 1, 0.0) ** 2
         self.model.update(request, interval, bid, emphasis)
-        self.explorer.record(interval, bid, observation.logged)
+        self.explorer.record(interval, bid, observation.logged, self.model.location.estimate[0].median)
 
     @_jit.outline
     def win_probability(self, request: Request, bid: int) -> float:

@@ -46,7 +46,7 @@ class History(Record):
     logged: int  # the others, which are another bidder's censored outcomes
     censored: float  # the share of both
     highest: int  # that a price on the axis is known to have been
-    lowest: int  # likewise, which on a seller's axis is the most that a buyer would have paid
+    lowest: float  # that a recent price has been beside the median, in logarithms: for a seller, the richest buyer
     run: int  # of wins with no price or, under 0, of such losses
     usual_wins: float  # in a run
     usual_losses: float
@@ -65,15 +65,17 @@ class Explorer(NamedTuple):
         highest = self.history[0].highest
         has_floor = not math.isnan(location.log_limit)
         if high > highest:
-            usual = location.median + tuning.dearer * location.deviation
+            # In a run of losses the median runs away, since nothing shows where prices stop.
+            is_adrift = self.history[0].run < -tuning.run_memory
+            usual = axis.log(highest) if is_adrift else location.median + tuning.dearer * location.deviation
             usual = max(usual, location.log_limit + tuning.markup) if has_floor else usual
             # Without prices, the dearest loss is no proof that they stop there.
             beyond = max(high - tuning.huge * abs(float(highest)), 0.0)
             insured = highest + int(self.history[0].censored ** 4 * tuning.insurance * beyond)
             high = max(min(high, max(math.ceil(axis.price(usual)), insured)), low)
         if axis.sign < 0 and not has_floor:
-            usual = location.median - tuning.cheaper * location.deviation
-            low = min(max(low, min(math.floor(axis.price(usual)), self.history[0].lowest)), high)
+            furthest = min(-tuning.cheaper * location.deviation, self.history[0].lowest)
+            low = min(max(low, math.floor(axis.price(location.median + furthest))), high)
         return low, high
 
     def tilt(self, worth: float, margin: float, draw: float) -> float:
@@ -110,7 +112,7 @@ class Explorer(NamedTuple):
         """A long run counts as no more than twice the usual, or each search would put off the next."""
         return usual + min(run - usual, usual + self.tuning.least_run) / self.tuning.run_memory
 
-    def record(self, interval: Interval, bid: int, logged: bool) -> None:
+    def record(self, interval: Interval, bid: int, logged: bool, median: float) -> None:
         history = self.history[0]
         exact = not (interval.at_most == UNBOUNDED or (interval.above == -UNBOUNDED and interval.at_most >= bid))
         self.count_run(0 if exact or logged else -1 if interval.at_most == UNBOUNDED else 1)
@@ -120,7 +122,9 @@ class Explorer(NamedTuple):
         count = history.outcomes + history.logged
         history.censored += ((not exact) - history.censored) / min(count + 1, self.tuning.censoring_memory)
         history.censored *= history.censored > 1e-9  # or it would end as a subnormal number, which is slow
-        history.lowest = min(history.lowest, interval.at_most)
+        if exact:
+            faded = min(history.lowest * (1 - 1 / self.tuning.memory), -1e-9)
+            history.lowest = min(faded, self.axis.log(interval.at_most) - median)
         if interval.above > -UNBOUNDED:
             headroom = 0 if exact else int(self.tuning.headroom * abs(interval.above))
             history.highest = max(history.highest, interval.above + 1 + headroom)

@@ -29,7 +29,7 @@ _REACH = 6.0  # deviations below the median, beyond which a bid is taken never t
 
 class RegressionTuning(NamedTuple):
     terms: TermTuning = TermTuning()
-    location: LocationTuning = LocationTuning()
+    location: LocationTuning = LocationTuning(outlier=1e30)  # the published models believe every price
     exploration: Exploration = Exploration()
 
 
@@ -77,7 +77,7 @@ class Regression(NamedTuple):
         if self.location.logistic:
             interval = Interval(-UNBOUNDED, bid) if observation.won else Interval(bid, UNBOUNDED)
         self.terms.admit(count)
-        self.explorer.record(interval, bid, observation.logged)
+        self.explorer.record(interval, bid, observation.logged, self.location.estimate[0].median)
         self.location.update(self.terms, count, interval)
 
     @_jit.outline
