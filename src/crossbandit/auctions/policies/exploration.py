@@ -122,7 +122,7 @@ class Explorer(NamedTuple):
         count = history.outcomes + history.logged
         history.censored += ((not exact) - history.censored) / min(count + 1, self.tuning.censoring_memory)
         history.censored *= history.censored > 1e-9  # or it would end as a subnormal number, which is slow
-        if exact:
+        if exact and self.axis.sign < 0:
             faded = min(history.lowest * (1 - 1 / self.tuning.memory), -1e-9)
             history.lowest = min(faded, self.axis.log(interval.at_most) - median)
         if interval.above > -UNBOUNDED:
