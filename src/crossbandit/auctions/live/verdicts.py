@@ -76,15 +76,17 @@ def _judge_gap(engine: Engine, serial: int, kind: int, watermark: int) -> int:
     predicted = stream.predicted_wins - stream.predicted_at_gap
     last = stream.last_noticed
     last_time = 0.0
-    gap = strays = bids = notices = 0
+    gap = strays = unbilled = bids = notices = 0
     while serial != NO_SERIAL and pending.bid(serial).position <= stream.newest:
         bid = pending.bid(serial)
         serial = pending.after(serial)
         bids += not bid.is_probe  # probes win at any prices
         if not _has_notice(bid, kind):
             predicted += settlement.wins_predicted(bid)
+            unbilled += bid.heard == WON
             continue
-        if not gap and engine.watermarks.is_plausible(exchange, kind, bid.position - last, predicted):
+        due = unbilled if unbilled and not knows_rate(stream) else predicted  # a new model expects too many wins
+        if not gap and engine.watermarks.is_plausible(exchange, kind, bid.position - last, due):
             return PASSED
         if not gap and bid.position >= stream.suspected_at:
             stream.suspected_at = engine.exchanges[exchange].bids
