@@ -70,7 +70,7 @@ class CellTuning(NamedTuple):
     emphasis: float = 4.5  # the weight of the term that `emphasise` adds
     head_start: float = 0.05  # the extra gradient for a cell that holds an exact price and no other
     focus: float = 0.5  # at first, the power of the location's density that multiplies the levels' probabilities
-    trust_rate: float = 0.2  # that power and each set's log odds move like a weight, with this rate,
+    trust_rate: float = 0.1  # that power and each set's log odds move like a weight, with this rate,
     trust_floor: float = 0.3  # floor
     trust_memory: float = 8000.0  # and memory
 

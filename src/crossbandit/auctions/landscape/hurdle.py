@@ -12,7 +12,6 @@ from crossbandit._jit.records import Record, Table, table
 from crossbandit.auctions.features.keys import Keys, Request
 from crossbandit.auctions.formats import UNBOUNDED
 from crossbandit.auctions.landscape.axis import Axis, Interval
-from crossbandit.auctions.landscape.cells import CellTuning
 from crossbandit.auctions.landscape.location import FIRST_GUESS, Location, LocationTuning, location
 from crossbandit.auctions.landscape.model import PriceModel, Tuning, model
 from crossbandit.auctions.landscape.terms import FEATURE, UNKNOWN, Terms, TermTuning, terms
@@ -33,7 +32,7 @@ class Stocking(NamedTuple):
 
 
 class HurdleTuning(NamedTuple):
-    sizes: Tuning = Tuning(cells=CellTuning(trust_rate=0.1))
+    sizes: Tuning = Tuning()
     terms: TermTuning = TermTuning(effect_variance=0.2)
     # With one threshold, the spread of the hidden price cannot be learned, so it is fixed.
     zeros: LocationTuning = LocationTuning(precision_variance=1e-9, censored_fading=0.0, most_precision=50.0)
